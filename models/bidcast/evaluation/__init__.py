@@ -1,0 +1,1 @@
+"""Metrics, the replay and the report."""

@@ -1,0 +1,1 @@
+"""The `bidcast` command: one file for each subcommand."""

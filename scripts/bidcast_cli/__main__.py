@@ -1,0 +1,3 @@
+from bidcast_cli.main import main
+
+raise SystemExit(main())
