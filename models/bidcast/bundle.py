@@ -19,6 +19,8 @@ from bidcast.spec import Auction, Spec
 
 FORMAT = 1
 Task = Literal["click", "install"]
+# With both tasks, an install is either one head of the network or two: after a click, and after a view alone.
+Head = Literal[Task, "install_after_click", "install_after_view"]
 
 _MANIFEST = "manifest.json"
 _PARTS = ("graph.onnx", "vocabularies.json", "weights.npz")
@@ -41,6 +43,11 @@ class Training(Table):
     validation: dict[str, float]
     history: list[Check]
 
+    def since(self, earlier: "Training | None") -> Self:
+        """After a warm start, the period also covers what the earlier model saw."""
+        times = [*(self.period or ()), *(earlier.period or () if earlier else ())]
+        return self.model_copy(update={"period": (min(times), max(times)) if times else None})
+
 
 class WinPriceModel(Training):
     settings: WinPriceSettings
@@ -54,6 +61,8 @@ class WinPriceModel(Training):
 class ResponseModel(Training):
     settings: ResponseSettings
     rates: dict[Task, float]  # the tasks, each with its weighted rate in the log
+    heads: list[Head]
+    encoded: list[str]  # the categories that are target-encoded
 
 
 class Manifest(Table):

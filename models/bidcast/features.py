@@ -47,7 +47,7 @@ class Features(NamedTuple):
     ids: Ints  # [rows, categories]
     numbers: Singles  # [rows, numbers], NaN where missing
     tags: Ints  # [tags of all the rows]
-    tag_slots: Ints  # the same shape: row × tag features + tag feature
+    tag_slots: Ints  # the same shape, ascending: row × tag features + tag feature
 
 
 class Inputs(NamedTuple):
@@ -63,13 +63,14 @@ class Inputs(NamedTuple):
 class Vocabulary(dict[Any, int]):
     """The id of any raw value of one feature. A value that is spelled as it is stored costs one dict look-up."""
 
-    __slots__ = ("_fold", "_room", "missing", "unknown")
+    __slots__ = ("_fold", "_room", "known", "missing", "unknown")
 
     def __init__(self, fold: Callable[[Any], str | None], known: Sequence[str], first: int, unknown: int, missing: int):
         super().__init__({None: missing})
         for start in range(0, len(known), _CHUNK):  # In parts, so that a reload lets the serving thread run.
             self.update(zip(known[start : start + _CHUNK], range(first + start, first + len(known)), strict=False))
         self._fold, self.unknown, self.missing = fold, unknown, missing
+        self.known = range(first, first + len(known))
         self._room = min(len(known), 100_000) + 1_000
 
     def __missing__(self, raw: Any) -> int:
@@ -78,6 +79,10 @@ class Vocabulary(dict[Any, int]):
             self._room -= 1
             self[raw] = found
         return found
+
+    @property
+    def all_ids(self) -> list[int]:
+        return [self.unknown, self.missing, *self.known]
 
     def ids(self, raw: Iterable[Any]) -> Ints:
         return np.fromiter(map(self.__getitem__, raw), np.int64)
