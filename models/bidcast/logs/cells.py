@@ -19,6 +19,7 @@ _FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y", "won", "win"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n", "lost", "loss"), False)
 _AUCTIONS = {"1": 1, "1st": 1, "first": 1, "2": 2, "2nd": 2, "second": 2}
 _MACRO = re.compile(r"audit|(\$|%24)?(\{|%7b)[\w:%]+(\}|%7d)|%%\w+%%")
+_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "KRW": "₩"}
 _SPACES = " \u00a0\u202f'’"
 _NUMBER = {
     mark: rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{2,3}})*[{group}{_SPACES}]\d{{3}})([{mark}]\d*)?(e[-+]?\d+)?"
@@ -57,6 +58,8 @@ def text(column: pa.Array) -> pa.Array:
         return by_value(column.cast(pa.string()), lambda value: values.category(float(value)), pa.string())
     if pa.types.is_nested(kind):
         return compute("to_json(cell)::VARCHAR", column)
+    if pa.types.is_binary(kind):
+        return compute("coalesce(try(decode(cell)), hex(cell))", column)
     return column.cast(pa.string()) if kind == pa.string() or is_number(kind) else compute("cell::VARCHAR", column)
 
 
@@ -115,10 +118,10 @@ def _auction(cell: str) -> int | None:
     return _AUCTIONS.get(word)
 
 
-def decimal_mark(columns: Iterable[pa.Array], earlier: str | None) -> str | None:
+def decimal_mark(columns: Iterable[pa.Array], earlier: str | None = None) -> str | None:
     """The mark that the numbers in some columns use: the point where none has a comma, None where they leave doubt."""
     written = [column for column in columns if column.type == pa.string()]
-    if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in written):
+    if not any(_holds(column, "." if earlier == "," else ",") for column in written):
         return earlier or "."
     cells = pc.utf8_trim_whitespace(pc.unique(pa.chunked_array(written)))
     point, comma = (pc.match_substring_regex(cells, f"^{_NUMBER[mark]}$", ignore_case=True) for mark in ".,")
@@ -128,15 +131,15 @@ def decimal_mark(columns: Iterable[pa.Array], earlier: str | None) -> str | None
     return "," if earlier == "," and not only_point else None
 
 
-def numbers(column: pa.Array, mark: str | None, macros: bool = False) -> pa.Array:
-    """Finite numbers. With `macros`, what an exchange leaves in a notice in place of a number is null."""
+def numbers(column: pa.Array, mark: str | None, currency: str | None = None) -> pa.Array:
+    """Finite numbers. With `currency` they are a notice's: its sign may be there, or a macro in the number's place."""
     if is_number(column.type) and column.type != pa.float32():  # As text, a single's 0.1 stays 0.1.
         found = column.cast(pa.float64(), safe=False)
     else:
         column = column.cast(pa.string()) if column.type == pa.float32() else text(column)
         found = _plain_numbers(column, "." if mark is None and not _holds(column, ",") else mark)
         if found is None:
-            found = by_value(column, lambda cell: _number(cell, mark, macros), pa.float64())
+            found = by_value(column, lambda cell: _number(cell, mark, currency), pa.float64())
     require(pc.invert(pc.is_inf(found)), "expected a finite number")
     return pc.if_else(pc.is_nan(found), None, found)
 
@@ -154,10 +157,12 @@ def _holds(column: pa.Array, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(column, mark)).as_py())
 
 
-def _number(cell: str, mark: str | None, macros: bool) -> float:
+def _number(cell: str, mark: str | None, currency: str | None) -> float:
     cell = cell.strip().casefold().replace("−", "-")
-    if cell in NOTHING or (macros and _MACRO.fullmatch(cell)):
+    if cell in NOTHING or (currency and _MACRO.fullmatch(cell)):
         return math.nan
+    for sign in (currency.casefold(), _SIGNS.get(currency, "")) if currency else ():
+        cell = cell.removeprefix(sign).removesuffix(sign).strip()
     if cell in ("true", "false"):
         return float(cell == "true")
     readings = {

@@ -1,10 +1,12 @@
 """The files of a log: which there are, what columns each has, and its cells as they were written."""
 
 import glob
+import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -14,17 +16,14 @@ import pyarrow as pa
 
 from bidcast.errors import BidcastError
 from bidcast.logs.engine import cursor, literal
+from bidcast.logs.header import LINE_BYTES, find_header, letters
 from bidcast.spec import column_key
 
 _PARQUET = {".parquet", ".pq", ".parq"}
 _JSON = {".jsonl", ".ndjson", ".json"}
 _IN_FOLDERS = {*_PARQUET, *_JSON, ".csv", ".tsv", ".txt", ".log", ".gz", ".zst"}
-_TOP_ROWS = 30  # The header is looked for in these.
-_LINE_BYTES = 4 << 20
-# Left to the sniffer, these would lose data: a row that starts with # as a comment, or the rows above a ragged one.
-_DIALECT = (
-    f"header = false, skip = 0, comment = '', null_padding = true, parallel = false, max_line_size = {_LINE_BYTES}"
-)
+_COMPRESSION = {".gz": "gzip", ".zst": "zstd"}
+_TOP_LINES = 50  # The header is looked for in these.
 
 
 class Batch(NamedTuple):
@@ -67,6 +66,7 @@ class LogFile(ABC):
         self.names: dict[str, str] = {}  # each column's name as written, by its key
         self.types: dict[str, pa.DataType] = {}  # where a column is not text
         self.rows: int | None = None  # where the file says
+        self.header: list[str] = []  # of a text file
         self._sql: dict[str, str] = {}
         self._repeated: set[str] = set()
         self._location = literal(glob.escape(str(path.absolute())))
@@ -82,6 +82,14 @@ class LogFile(ABC):
             cells = "".join(f", {self._sql[key]} AS c{index}" for index, key in enumerate(keys))
             for batch in connection.sql(f"SELECT row{cells} FROM {self._source()}").to_arrow_reader(size):
                 yield Batch(batch.column(0), dict(zip(keys, batch.columns[1:], strict=True)))
+
+    def answer_to(self, keys: Collection[str]) -> None:
+        """Where no column has the very name of a key, let one that has its letters stand for it."""
+        spare = {letters(key): key for key in self.names if key not in keys}
+        for key in keys:
+            if key and key not in self.names and (own := spare.pop(letters(key), None)):
+                self.names[key], self._sql[key] = self.names.pop(own), self._sql.pop(own)
+                self.types[key] = self.types.get(own, pa.string())
 
     @abstractmethod
     def _source(self) -> str:
@@ -127,11 +135,12 @@ class _Parquet(LogFile):
 
 
 class _JsonLines(LogFile):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, first_rows: int | None) -> None:
         super().__init__(path)
         self._objects = f"read_json_objects({self._location}, hive_partitioning = false)"
         with self._reading() as connection:  # Of every row, since a writer may leave out `click` where there is none.
-            found = connection.sql(f"SELECT DISTINCT unnest(json_keys(json)) FROM {self._objects}").fetchall()
+            rows = f"(FROM {self._objects} LIMIT {first_rows or 'ALL'})"
+            found = connection.sql(f"SELECT DISTINCT unnest(json_keys(json)) FROM {rows}").fetchall()
         spellings: dict[str, list[str]] = {}
         for (name,) in found:
             spellings.setdefault(column_key(name), []).append(name)
@@ -153,67 +162,74 @@ class _Delimited(LogFile):
     def __init__(self, path: Path, header: Sequence[str], expected: Collection[str]) -> None:
         super().__init__(path)
         with self._reading() as connection:
-            options = f"{self._location}, {_DIALECT}, all_varchar = true, sample_size = 2048"
-            [(delimiter, escape, columns)] = connection.sql(
-                f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({options}, ignore_errors = true)"
-            ).fetchall()
-            self._width = max(columns, len(header)) + 1
-            fields = ", ".join(f"f{index}: 'VARCHAR'" for index in range(self._width))
-            # No cell is null, so that a null is a cell which its row lacks.
-            self._table = f"""read_csv(
-                {self._location}, {_DIALECT}, auto_detect = false, hive_partitioning = false, columns = {{{fields}}},
-                delim = {literal(delimiter)}, quote = '"', escape = {literal(escape if escape == chr(92) else '"')},
-                nullstr = {literal(chr(1))}, strict_mode = false
-            )"""
-            top = connection.sql(f"FROM {self._table} LIMIT {_TOP_ROWS}").fetchall()
-        rows = [[cell for cell in row if cell is not None] for row in top]
-        self._above = 0 if header or not rows else _header_row(rows, expected) + 1
-        self._header = list(header) or (rows[self._above - 1] if rows else [])
-        for index, name in enumerate(self._header):
+            with pa.input_stream(str(path.absolute()), _COMPRESSION.get(path.suffix.lower())) as stream:
+                text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
+                lines = list(islice(iter(lambda: text.readline(LINE_BYTES), ""), _TOP_LINES))
+            if not "".join(lines).strip():
+                return
+            found = find_header(lines, expected)
+            self._options = f"""{self._location}, delim = {literal(found.delimiter)}, quote = '"', header = false,
+                null_padding = true, parallel = false, max_line_size = {LINE_BYTES}"""
+            self._escape = '"'
+            if any('\\"' in line for line in lines):  # Spark writes a quote in a cell this way, and so does JSON.
+                sniffed = connection.sql(f"SELECT Escape FROM sniff_csv({self._options}, ignore_errors = true)")
+                self._escape = "\\" if sniffed.fetchall() == [("\\",)] else '"'
+        # Strict reading finds a quote that is never closed, but allows only one kind of line end.
+        self._strict = len({line.endswith("\r\n") for line in lines if line.endswith("\n")}) < 2
+        self._above, self._empty_lines = (0, 0) if header else (found.place, found.empty_lines)
+        self.header = list(header) or found.names
+        for index, name in enumerate(self.header):
             self._add(name, f"nullif(f{index}, '')")
 
     def _source(self) -> str:
-        named = max(index for index, name in enumerate(self._header, 1) if name.strip())
-        blank = " AND ".join(f"coalesce(trim(f{index}), '') = ''" for index in range(self._width))
+        fields = [f"f{index}" for index in range(len(self.header) + 1)]  # One more, for a delimiter that ends a row.
+        width = max(number for number, name in enumerate(self.header, 1) if name.strip())
+        # No written cell is null, so that a null is a cell which its row lacks.
+        table = f"""read_csv(
+            {self._options}, auto_detect = false, hive_partitioning = false, nullstr = chr(1),
+            columns = {dict.fromkeys(fields, "VARCHAR")}, escape = '{self._escape}', strict_mode = {self._strict}
+        )"""
+        blank = " AND ".join(f"coalesce(trim({field}), '') = ''" for field in fields)
+        # The header comes again where files were joined end to end, each perhaps with its byte-order mark.
         again = " AND ".join(
-            f"f{index} IS NOT DISTINCT FROM {literal(name)}" for index, name in enumerate(self._header[:named])
+            f"{field} IN ({literal(name)}, chr(65279) || {literal(name)})"
+            for field, name in zip(fields, self.header[:width], strict=False)
         )
-        surplus = " OR ".join(f"trim(f{index}) <> ''" for index in range(len(self._header), self._width))
-        # The header comes again where files were joined end to end.
         return f"""(
-            FROM (SELECT row_number() OVER () AS row, * FROM {self._table})
+            FROM (SELECT row_number() OVER () + {self._empty_lines} AS row, * FROM {table})
             WHERE CASE
-                WHEN row <= {self._above} OR ({again}) OR ({blank}) THEN false
-                WHEN f{named - 1} IS NULL THEN error('row ' || row || ': fewer cells than the header''s {named}')
-                WHEN {surplus} THEN error('row ' || row || ': more cells than the header''s {named}')
+                WHEN row <= {self._above + self._empty_lines} OR ({again}) OR ({blank}) THEN false
+                WHEN {fields[width - 1]} IS NULL THEN error('row ' || row || ': fewer cells than the header has')
+                WHEN trim({fields[-1]}) <> '' THEN error('row ' || row || ': more cells than the header has')
                 ELSE true
             END
         )"""
 
 
-def open_file(path: Path, header: Sequence[str], expected: Collection[str]) -> LogFile:
-    """`header` names the columns of a text file that does not; `expected` column keys help to find its own."""
+def open_file(path: Path, header: Sequence[str], expected: Collection[str], first_rows: int | None = None) -> LogFile:
+    """`header` names the columns of a text file that does not; `expected` column keys help to find its own.
+
+    With `first_rows`, a JSON key that first comes after that many rows is not a column.
+    """
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     file: LogFile
+    if suffixes & {".xlsx", ".xls", ".zip", ".bz2", ".xz", ".avro", ".orc"}:
+        raise BidcastError(f"{path}: expected CSV, TSV, Parquet or JSON Lines; unpack or convert it first")
     if suffixes & _PARQUET:
         file = _Parquet(path)
     else:
-        file = _JsonLines(path) if suffixes & _JSON else _Delimited(path, header, expected)
+        file = _JsonLines(path, first_rows) if suffixes & _JSON else _Delimited(path, header, expected)
     file._add_partitions()
     return file
-
-
-def _header_row(rows: list[list[str]], expected: Collection[str]) -> int:
-    """The first of the rows that are about as full as any, and of those the one that names the most columns."""
-    filled = [[key for cell in row if (key := column_key(cell))] for row in rows]
-    fullest = max(map(len, filled))
-    merit = [(2 * len(keys) > fullest, len(set(keys).intersection(expected))) for keys in filled]
-    return merit.index(max(merit))
 
 
 def _cause(message: str) -> str:
     """DuckDB's message without its advice, which is on options that a user cannot set, or the line that it quotes."""
     if "not utf-8 encoded" in message or "'utf-8' codec" in message:
         return "not UTF-8 text; save it as UTF-8"
-    message = re.sub(r"^[\w ]*Error: |Original Line:.*", "", message)
+    if "reached an invalid state" in message:
+        return "a quote is out of place, or the line ends change between LF and CRLF part of the way through"
+    if "Expected Number of Columns" in message:
+        return f"row {re.findall(r'[0-9]+', message)[0]}: more cells than the header has"
+    message = re.sub(r"^[\w ]*Error: |(?s:Original Line:.*?)(?=Value with|Maximum line|$)", "", message)
     return " ".join(re.split(r"Possible (?:fixes|Solution)|The search space|Try |LINE \d", message)[0].split())[:300]

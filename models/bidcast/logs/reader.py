@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,11 +22,16 @@ CHUNK_ROWS = 100_000
 REQUEST_ROWS = 10_000  # A raw request is some kilobytes.
 
 _NUMBERS = ("floor", "bid", "price", "min_to_win", "loss_code", "weight")
-_FLAGS = ("won", "click", "install")
 
 
 def read_log(
-    paths: Sequence[Path], spec: Spec, *, keep: Sequence[str] = (), outcomes: bool = True, label: str = "reading"
+    paths: Sequence[Path],
+    spec: Spec,
+    *,
+    keep: Sequence[str] = (),
+    outcomes: bool = True,
+    ads: bool = True,
+    label: str = "reading",
 ) -> Iterator[pa.Table]:
     """The rows of files, folders and patterns, in order. A cell is null where it, or its column, is absent.
 
@@ -40,8 +45,10 @@ def read_log(
     weight             float64  never null
     feature.NAME       float64 for a number, list<string> for tags, else the text as it was written
     keep.NAME          as in the log
+
+    The ad's features may be absent where `ads` is false, or the log's outcomes hold no click or install.
     """
-    log = _Log(paths, spec, keep, outcomes)
+    log = _Log(paths, spec, keep, outcomes, ads)
     sizes = [file.rows for file in log.files if file.rows is not None]
     total = sum(sizes) if len(sizes) == len(log.files) else None
     with tqdm(desc=label, total=total, unit=" rows", unit_scale=True, disable=None, leave=False) as progress:
@@ -58,7 +65,7 @@ def read_log(
 class _Log:
     """What holds for all the files: which column has which role, and what an empty flag means."""
 
-    def __init__(self, paths: Sequence[Path], spec: Spec, keep: Sequence[str], outcomes: bool) -> None:
+    def __init__(self, paths: Sequence[Path], spec: Spec, keep: Sequence[str], outcomes: bool, ads: bool) -> None:
         self.spec, self.outcomes, self.rows_read = spec, outcomes, 0
         standard = [role for role in get_args(StandardColumn) if outcomes or role not in get_args(Outcome)]
         self.names: dict[str, str] = {role: spec.column(role) for role in standard}
@@ -69,18 +76,20 @@ class _Log:
         self.files = [file for path in found if (file := open_file(path, spec.header, self.keys.values())).names]
         if not self.files:
             raise BidcastError(f"{self.name}: no rows")
-        self._check_columns()
+        for file in self.files:
+            file.answer_to(self.keys.values())
+        self._check_columns(ads)
         self.flattener = Flattener(spec)
         self.kept_types = {f"keep.{name}": self._shared_type(column_key(name)) for name in keep}
-        self.sparse = {role for role in _FLAGS if outcomes and self._marks_only_yes(self.keys[role])}
+        self.marks_only_yes = cache(self._marks_only_yes)
 
-    def _check_columns(self) -> None:
+    def _check_columns(self, ads: bool) -> None:
         spec, present = self.spec, {key: name for file in self.files for key, name in file.names.items()}
-        needed = [role for role in self.keys if "." in role or role in spec.columns]
+        needed = [role for role in self.keys if "." in role or (role in spec.columns and self.keys[role])]
         if self.keys["request"] in present:
             in_request = {f"feature.{name}" for name, feature in spec.features.items() if feature.openrtb}
             needed = [role for role in needed if role not in in_request]
-        if self.outcomes and self.keys["click"] not in present and self.keys["install"] not in present:
+        if not ads or (self.outcomes and present.keys().isdisjoint([self.keys["click"], self.keys["install"]])):
             needed = [role for role in needed if role not in {f"feature.{name}" for name in spec.ad}]
         for role in needed:
             if (key := self.keys[role]) not in present:
@@ -95,11 +104,11 @@ class _Log:
         types = {file.types.get(key, pa.string()) for file in self.files if key in file.names}
         return types.pop() if len(types) == 1 else pa.string()
 
-    def _marks_only_yes(self, key: str) -> bool:
+    def _marks_only_yes(self, role: str) -> bool:
         """Whether a flag is always 1 or empty, as a join with a log of wins or clicks leaves it. Empty is then no."""
-        any_yes = False
+        key, any_yes = self.keys[role], False
         for file in self.files:
-            for batch in file.batches([key], 2048) if key in file.names else ():
+            for batch in file.batches([key], REQUEST_ROWS) if key in file.names else ():
                 flags = _read(file, batch, key, cells.flags)
                 if flags.false_count:
                     return False
@@ -111,15 +120,15 @@ class _FileReader:
     def __init__(self, log: _Log, file: LogFile) -> None:
         self._log, self._file, self._spec = log, file, log.spec
         self._clock = Clock(log.spec.timezone, log.spec.time_format)
-        self._mark: str | None = None
+        self._decimal = log.spec.decimal if file.header else None  # JSON and Parquet write numbers one way.
+        self._mark: str | None = self._decimal
         numeric = [f"feature.{name}" for name, feature in log.spec.features.items() if feature.type == "number"]
         self._numeric = {log.keys[role] for role in (*_NUMBERS, *numeric) if role in log.keys} & file.names.keys()
 
     def chunk(self, batch: Batch) -> pa.Table:
         log, spec = self._log, self._spec
         log.rows_read += len(batch.rows)
-        # A decimal mark is a matter of text files. The others write numbers one way.
-        self._mark = spec.decimal or cells.decimal_mark([batch.cells[key] for key in self._numeric], self._mark)
+        self._mark = cells.decimal_mark([batch.cells[key] for key in self._numeric], self._mark) or self._decimal
         read = partial(self._column, batch)
         columns = {
             "time": read("time", self._clock.seconds, pa.float64()),
@@ -151,9 +160,9 @@ class _FileReader:
         implied = pc.coalesce(by_code, pc.if_else(shown, True, None))
         won = pc.coalesce(read("won", partial(self._wins, implied), pa.bool_()), by_code, True)
         for role, label in labels.items():
-            if role in self._log.sparse and self._log.keys[role] in batch.cells:
-                label = label.fill_null(False)
-            labels[role] = pc.if_else(won, label, None)
+            gaps = self._log.keys[role] in batch.cells and pc.and_(won, pc.is_null(label)).true_count
+            filled = label.fill_null(False) if gaps and self._log.marks_only_yes(role) else label
+            labels[role] = pc.if_else(won, filled, None)
         return columns | {"won": won} | labels | {"weight": read("weight", self._weights, pa.float64()).fill_null(1.0)}
 
     def _column(self, batch: Batch, role: str, read: Callable[[pa.Array], pa.Array], kind: pa.DataType) -> pa.Array:
@@ -161,7 +170,9 @@ class _FileReader:
         return _read(self._file, batch, key, read) if key in batch.cells else pa.nulls(len(batch.rows), kind)
 
     def _wins(self, implied: pa.Array, column: pa.Array) -> pa.Array:
-        won = pc.coalesce(cells.flags(column), implied, pa.scalar(False if "won" in self._log.sparse else None, "bool"))
+        won = pc.coalesce(cells.flags(column), implied)
+        if won.null_count and self._log.marks_only_yes("won"):
+            return won.fill_null(False)
         cells.require(pc.is_valid(won), "expected 1 or 0, since the row has no loss code, price or click to tell by")
         return won
 
@@ -169,13 +180,13 @@ class _FileReader:
         return cells.numbers(column, self._mark)
 
     def _prices(self, column: pa.Array) -> pa.Array:
-        prices = cells.numbers(column, self._mark, macros=True)
+        prices = cells.numbers(column, self._mark, self._spec.currency)
         inside = pc.and_(pc.greater_equal(prices, 0), pc.less_equal(prices, limits.PRICE))
         cells.require(inside, f"expected a price from 0 to {limits.PRICE:g}")
         return prices
 
     def _codes(self, column: pa.Array) -> pa.Array:
-        codes = cells.numbers(column, self._mark, macros=True)
+        codes = cells.numbers(column, self._mark, self._spec.currency)
         whole = pc.and_(pc.equal(codes, pc.floor(codes)), pc.less(pc.abs(codes), 1e15))
         cells.require(whole, "expected an OpenRTB loss code, such as 102")
         return codes.cast(pa.int64())

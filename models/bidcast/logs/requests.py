@@ -17,31 +17,27 @@ _KINDS = {"number": pa.float64(), "tags": TAGS}
 class Flattener:
     def __init__(self, spec: Spec) -> None:
         self._extractor = Extractor(spec)
-        self._kinds = {name: _KINDS.get(spec.features[name].type, pa.string()) for name in self._extractor.names}
+        self._types = {name: spec.features[name].type for name in self._extractor.names}
+        features = {f"feature.{name}": _KINDS.get(kind, pa.string()) for name, kind in self._types.items()}
+        self._columns = {"auction": pa.int8(), "floor": pa.float64()} | features
         self._rates = {**spec.rates, spec.currency: 1.0}
         self._auction = spec.auction or "second"
 
     def flatten(self, requests: pa.Array, imps: pa.Array, floors: pa.Array) -> dict[str, pa.Array]:
-        """The `auction`, `floor` and `feature.*` columns. Where the log has its own floor, the request's is not read."""
+        """The `auction`, `floor` and `feature.*` columns. A row's own floor stands in for its request's."""
         rows: list[dict[str, Any]] = []
         for body, imp, floor in zip(requests.to_pylist(), imps.to_pylist(), floors.to_pylist(), strict=True):
             try:
-                rows.append({"floor": floor} if body is None else self._row(body, imp, floor))
+                rows.append({} if body is None else self._row(body, imp, floor))
             except ValueError as error:
                 raise CellError(len(rows), str(error)) from None
-        kinds = {"auction": pa.int8(), "floor": pa.float64()} | self._kinds
-        columns = pa.array(rows, pa.struct(kinds)).flatten()
-        return dict(zip(["auction", "floor", *(f"feature.{name}" for name in self._kinds)], columns, strict=True))
+        return dict(zip(self._columns, pa.array(rows, pa.struct(self._columns)).flatten(), strict=True))
 
     def _row(self, body: str, imp_id: str | None, floor: float | None) -> dict[str, Any]:
         request = _parse(body)
         imp = _impression(request, imp_id)
-        row = self._extractor.features(request, imp)
-        for name, value in row.items():
-            if (kind := self._kinds[name]) is TAGS:
-                row[name] = [_text(tag) for tag in values.tags(value)]
-            elif kind is not _KINDS["number"]:
-                row[name] = _text(value)
+        found = self._extractor.features(request, imp)
+        row = {f"feature.{name}": _cell(value, self._types[name]) for name, value in found.items()}
         row["auction"] = 1 if terms.auction_type(request.get("at"), self._auction)[0] == "first" else 2
         row["floor"] = terms.open_floor(imp, self._rates) if floor is None else floor
         return row
@@ -75,5 +71,7 @@ def _impression(request: dict[str, Any], name: str | None) -> dict[str, Any]:
     return named[0]
 
 
-def _text(value: Any) -> str | None:
-    return value if type(value) is str and len(value) <= limits.TEXT else values.category(value)
+def _cell(value: Any, kind: str) -> Any:
+    if kind == "tags":
+        return [_cell(tag, "category") for tag in values.tags(value)]
+    return value if kind == "number" or (type(value) is str and len(value) <= limits.TEXT) else values.category(value)

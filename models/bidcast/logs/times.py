@@ -4,13 +4,17 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from bidcast.errors import BidcastError
+from bidcast.features import Floats
 from bidcast.logs import cells
 from bidcast.logs.engine import compute, literal
 
 _EPOCH = (6e8, 6e9)  # 1989 to 2160. A number outside this in every unit is something else, such as 20130606.
 _RANGE = (0, 253_370_000_000)  # the years 1970 to 9998, as in a request
+# Only where the year comes first, since DuckDB would read 03/04/26 as the year 3.
+_ISO = r"if(regexp_matches(cell, '^\d{4}\D'), epoch(try_cast(cell AS TIMESTAMPTZ)), NULL)"
 _CLOCKS = [" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", ""]
 _NAMED = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%Y-%m-%d"]
 _ORDERS = {
@@ -47,14 +51,13 @@ class Clock:
 
     def _from_text(self, text: pa.Array) -> pa.Array:
         text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(cells.NOTHING)), None, text)
-        counted = pc.if_else(pc.match_substring_regex(text, r"^\d+([.,]\d*)?$"), text, None)
-        found = self._parse(text, [self._pattern]) if self._pattern else pa.nulls(len(text), pa.float64())
-        if not self._pattern:
+        if self._pattern:
+            found = self._parse(text, [self._pattern])
+        else:
+            counted = pc.if_else(pc.match_substring_regex(text, r"^\d+([.,]\d*)?$"), text, None)
             found = _from_epoch(pc.replace_substring(counted, ",", ".").cast(pa.float64()))
-        # DuckDB would read 03/04/26 as the year 3.
-        iso = "if(regexp_matches(cell, '^\\d{4}\\D'), epoch(try_cast(cell AS TIMESTAMPTZ)), NULL)"
-        if found.null_count > text.null_count and not self._pattern:
-            found = pc.coalesce(found, compute(iso, text, self._zone))
+        if found.null_count > text.null_count:
+            found = pc.coalesce(found, compute(_ISO, text, self._zone))
         if found.null_count > text.null_count and not self._pattern:
             found = pc.coalesce(found, self._from_dates(pc.if_else(pc.is_null(found), text, None)))
         expected = f"does not fit time_format {self._pattern!r}" if self._pattern else f"expected a time; {_HINT}"
@@ -85,6 +88,17 @@ def _from_epoch(column: pa.Array) -> pa.Array:
     """Seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
     count = column.to_numpy(zero_copy_only=False)
     seconds = count / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], count, "right")
-    reason = 'not an epoch time since 1989; set time_format in the spec, such as "%Y%m%d%H%M%S", or "%s" for seconds'
+    reason = 'not an epoch time since 1989; write it as a date, or set time_format, such as "%Y%m%d" or "%s"'
     cells.require(pa.array(~((seconds < _EPOCH[0]) | (seconds > _EPOCH[1]))), reason)
+    if len(known := count[~np.isnan(count)]) and _could_be_date_and_hour(known).all():
+        raise cells.CellError(
+            int(np.isnan(count).argmin()), 'ambiguous: set time_format in the spec to "%Y%m%d%H", or "%s" for seconds'
+        )
     return pa.array(seconds, from_pandas=True)
+
+
+def _could_be_date_and_hour(count: Floats) -> NDArray[np.bool_]:
+    """2026031409 is also a second in 2034."""
+    return np.asarray(
+        (count // 1e8 == 20) & (count // 1e4 % 100 <= 12) & (count // 100 % 100 <= 31) & (count % 100 < 24)
+    )
