@@ -1,0 +1,1 @@
+"""How accurate bidcast is beside its peers. Each benchmark prints Markdown tables."""
