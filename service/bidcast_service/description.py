@@ -49,7 +49,7 @@ class ModelDescription(BaseModel):
                 for name, own in spec.features.items()
             ],
             tasks=["win_price", *manifest.tasks] if market else [*manifest.tasks],
-            price_range=(market.edges[0], market.edges[-1]) if market else None,
+            price_range=(0, predictor.bins.top) if predictor.bins else None,
             grid=market.grid if market else [],
             auctions=market.auctions if market else [],
             wins_only=bool(market and market.wins_only),

@@ -48,7 +48,7 @@ def _features(predictor: Predictor, side: str, known_values: bool) -> dict[str, 
 
 def _typical_price(predictor: Predictor) -> float:
     market = predictor.manifest.win_price
-    return _rounded(median(market.edges)) if market else 1.0
+    return _rounded(median(market.grid)) if market else 1.0
 
 
 def _rounded(amount: float) -> float:
