@@ -29,14 +29,14 @@ def letters(name: str) -> str:
 
 
 def find_header(lines: Sequence[str], expected: Collection[str]) -> Header:
-    """Of the rows that are about as full as any, the first that has the most `expected` names and no number."""
+    """The first row that has the most `expected` names and no number, and is about as full as any."""
     wanted, candidates = set(map(letters, expected)), []
     for delimiter in ",\t;|":
         rows = [(at, row) for at, row in enumerate(csv.reader(lines, delimiter=delimiter)) if row]
         filled = [[key for cell in row if (key := letters(cell))] for _, row in rows]
         fullest, width = max(map(len, filled)), median_low(len(row) for _, row in rows)
         merits = [
-            (2 * len(keys) > fullest, len(wanted.intersection(keys)) - any(map(str.isdecimal, keys))) for keys in filled
+            (len(wanted.intersection(keys)) - any(map(str.isdecimal, keys)), 2 * len(keys) > fullest) for keys in filled
         ]
         best = merits.index(max(merits))
         at, names = rows[best]

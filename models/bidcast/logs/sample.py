@@ -16,7 +16,7 @@ _ROWS = 100_000
 _FILES = 20
 _BYTES = 100 << 20
 _BATCH = 2_000
-_EXPECTED = {name for usual in names.USUAL.values() for name in usual}
+_EXPECTED = {name for usual in names.USUAL.values() for name in [*usual, *names.LABELS]}
 
 
 class Sample(NamedTuple):
@@ -56,4 +56,4 @@ def _open(paths: Sequence[Path], header: Sequence[str]) -> list[LogFile]:
 def _is_data(header: Sequence[str]) -> bool:
     """Whether a first row has numbers, and no name that a log's column usually has."""
     numbers = any(re.fullmatch(r"-?[\d.]+", cell.strip()) for cell in header)
-    return numbers and _EXPECTED.union(names.LABELS).isdisjoint(map(names.compact, header))
+    return numbers and _EXPECTED.isdisjoint(map(names.compact, header))
