@@ -16,7 +16,7 @@ from bidcast_service.overload import Overload
 
 FAULT = RequestError("a fault in bidcast; its log has the place", status=500)
 
-_BATCH_SECONDS = 0.002  # Between batches the loop sends replies, and reads and sheds new requests.
+_BATCH_SECONDS = 0.003  # Between batches the loop sends replies, and reads and sheds new requests.
 _CALL_WORK = 1000  # What any call costs, as a number of bytes of body that cost the same.
 _DROPPED: dict[Shed, RequestError] = {
     "overload": RequestError("overloaded", status=503),
@@ -51,15 +51,15 @@ class Batcher:
         asyncio.get_running_loop().call_soon(self._run, now)
 
     def _run(self, scheduled_at: float) -> None:
+        self._scheduled = False
         calls, work = self._take()
         self._answer(calls, self.predictor)
         now = monotonic()
+        if self._queue:
+            self._schedule(now)
         if calls:  # Timed from its scheduling, a batch includes the loop's reading and writing, as the wait does.
             self._overload.timed(work, now - scheduled_at)
             self._recorder.batch(len(calls), now - scheduled_at)
-        self._scheduled = False
-        if self._queue:
-            self._schedule(now)
 
     def _take(self) -> tuple[list[Call], int]:
         """The next batch, and its work."""

@@ -53,7 +53,7 @@ class Connection(asyncio.Protocol):
         self.active_at = monotonic()
         self._route, self._count = route, recorder.request
         self._all = cast(set[Connection], server_state.connections)
-        self._retired = server_state.lame_duck
+        self._server = server_state
         self._idle_seconds = IDLE_SECONDS
         self._chunks: list[bytes] = []
         self.on_body = self._chunks.append
@@ -70,7 +70,7 @@ class Connection(asyncio.Protocol):
         self._count(call.route, status, now - call.arrived)
         if self.closed:
             return
-        if last := call.last or self._retired:
+        if last := call.last or self._server.lame_duck:
             headers += b"connection: close\r\n"
         self._transport.write(_REPLIES[status] % (headers, len(body), b"" if call.method == b"HEAD" else body))
         self._calls.popleft()
@@ -79,6 +79,7 @@ class Connection(asyncio.Protocol):
             self._transport.write_eof()
             self._transport.resume_reading()
         elif last:
+            self.closed = True
             self._transport.close()
         elif self._calls:
             asyncio.get_running_loop().call_soon(self._next)
@@ -104,14 +105,9 @@ class Connection(asyncio.Protocol):
         if not self._calls:
             self._transport.abort()
 
-    # What uvicorn calls as it stops.
-
-    def retire(self, within: float) -> None:
-        self._retired = True
-
     def shutdown(self) -> None:
-        self._retired = True
-        self._idle_seconds = 0.25  # A client that has just connected is about to send.
+        """uvicorn calls this once the port has closed. A client that has only just connected is about to send."""
+        self._idle_seconds = 0.25
 
     # What the event loop calls.
 
@@ -131,6 +127,8 @@ class Connection(asyncio.Protocol):
                 self._parser.feed_data(data)
             except httptools.HttpParserUpgrade as upgrade:
                 data = self._decline_upgrade() + data[upgrade.args[0] :]
+            except httptools.HttpParserCallbackError:
+                raise  # Our fault and not the client's. The loop logs it and closes the connection.
             except httptools.HttpParserError:
                 self._refuse(RequestError("not a valid HTTP/1.1 request", status=400))
             else:

@@ -96,7 +96,9 @@ class Recorder:
         self._latency = [route.data for route in row["latency"]]
         self._batches, self._busy, self._shed = row["batches"].data, row["busy"].data, row["shed"].data
         self._prices, self._clicks, self._installs = (row[n].data for n in ("expected_price", "p_click", "p_install"))
+        self._gaps = row["gaps"]
         self._turn = 0
+        self._scored: list[tuple[Encoder, NDArray[np.intp], Inputs]] = []
 
     def request(self, route: int, status: int, seconds: float) -> None:
         self._requests[route][status] += 1
@@ -106,6 +108,10 @@ class Recorder:
         self._shed[SHED.index(reason)] += 1
 
     def batch(self, size: int, seconds: float) -> None:
+        """Called once the replies have gone, so that they do not wait for the counting of gaps."""
+        while self._scored:
+            encoder, places, inputs = self._scored.pop()
+            self._gaps[places] += encoder.gaps(inputs)
         _observe(self._batches, SIZES, size)
         self._busy[0] += seconds
 
@@ -127,13 +133,9 @@ class Recorder:
 
     def serving(self, predictor: Predictor) -> None:
         """Name this model as the worker's, and count the unseen and missing values that it meets from now on."""
-        encoder, counts, known = predictor.encoder, self._row["gaps"], self._metrics.gap_places()
+        encoder, known = predictor.encoder, self._metrics.gap_places()
         places = np.array([known.get(name, _GAPS) for name in _gap_names(encoder)], np.intp)
-
-        def count(inputs: Inputs) -> None:
-            counts[places] += encoder.gaps(inputs)
-
-        predictor.on_scored = count
+        predictor.on_scored = lambda inputs: self._scored.append((encoder, places, inputs))
         self._row["trained_at"] = predictor.manifest.trained_at.timestamp()
         self._row["model"] = predictor.manifest.model
 

@@ -8,7 +8,8 @@ from math import inf
 
 _CROWD = 64  # calls. A shorter queue is let through,
 _HOPELESS = 1.0  # unless it holds this many seconds of work.
-_PATIENCE = 0.05  # seconds for which a long queue may stand
+_PATIENCE = 0.03  # seconds for which a long queue may stand
+_AIM = 0.6  # the share of the budget to admit up to, so that few calls are let in only to go stale
 _MEMORY = 0.1  # seconds without shedding after which an overload is over
 _DECAY = 0.9  # for each batch, of the weight of earlier ones in the cost
 
@@ -38,11 +39,11 @@ class Overload:
             self._crowded_since = min(self._crowded_since, now)
             if now - self._crowded_since < _PATIENCE:
                 return True
-        elif wait <= self._budget:
+        elif wait <= _AIM * self._budget:
             return True
         self._until = now + _MEMORY
         return False
 
     def stale_before(self, now: float) -> float:
         """Calls that arrived before this are dropped: they were let in as the overload began, or on a bad estimate."""
-        return now - 1.5 * self._budget if now <= self._until else -inf
+        return now - self._budget if now <= self._until else -inf

@@ -114,3 +114,17 @@ def test_a_stop_turns_readiness_off_finishes_what_was_accepted_and_exits_0(serve
     assert service.process.wait(30) == 0
     assert all(map(has_ended, workers))
     assert '"error"' not in service.log
+
+
+def test_connections_that_are_still_queued_when_the_port_closes_are_answered(serve, bundle):
+    service = serve(bundle)
+    [worker] = service.workers
+    worker.suspend()
+    clients = [service.connect() for _ in range(400)]
+    for client in clients:
+        client.send("/healthz")
+    for process in (service.process, worker):
+        process.terminate()
+    time.sleep(0.3)  # for the supervisor to close its copy of the socket
+    worker.resume()
+    assert {client.receive()[0] for client in clients} == {200}
