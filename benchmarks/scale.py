@@ -156,7 +156,7 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000, 10_000_000])
     parser.add_argument("--rows", type=int, default=1_000_000, help="for the parts other than `sizes`")
-    parser.add_argument("--peer-seconds", type=float, default=120, help="a peer's time to train; 0 leaves peers out")
+    parser.add_argument("--peer-seconds", type=float, default=120, help="a peer's time to train; 0: none in `sizes`")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for part in options.parts:

@@ -1,9 +1,10 @@
 """WMLFF's MovieLens-100k experiment: the `paper` network under squared error, on the split u1.
 
-The data is GroupLens's (Harper and Konstan, 2015) and may not be redistributed, so it is read from a given folder.
+It is trained as the authors' notebooks do it: 40 passes over all of u1.base with RAdam, and no early stopping. The
+data is GroupLens's (Harper and Konstan, 2015) and may not be redistributed, so it is read from a given folder.
 """
 
-import tempfile
+from collections import defaultdict
 from datetime import UTC
 from functools import partial
 from itertools import product
@@ -13,27 +14,13 @@ import numpy as np
 import torch
 from benchmarks.accuracy import tables
 
-from bidcast.features import Column, Encoder, Inputs
+from bidcast.features import Column, Encoder
 from bidcast.settings import ResponseSettings
-from bidcast.training.fit import Run, fit
 from bidcast.training.response import ResponseNetwork
-from bidcast.training.store import Side, Store
+from bidcast.training.store import Side
 
 EMBEDDED = ("user", "occupation", "age", "film")
-
-
-class RatingNetwork(ResponseNetwork):
-    def __init__(self, encoder, settings, sigmoid):
-        super().__init__(encoder, settings, ["click"], [])
-        self.sigmoid = sigmoid
-
-    def rating(self, request, ad, floor):
-        """[members, rows], from 0 to 1."""
-        output = self.logits(request, ad, floor, None)[..., 0]
-        return output.sigmoid() if self.sigmoid else output
-
-    def forward(self, batch):
-        return (self.rating(batch.request, batch.ad, batch.floor) - batch.target[:, 0]) ** 2
+EPOCHS = 40
 
 
 def read(folder, statistics):
@@ -43,76 +30,66 @@ def read(folder, statistics):
         return [line.split(separator) for line in (folder / name).read_text("latin-1").splitlines()]
 
     users = {
-        user: {"user": user, "occupation": occupation, "age": age, "gender": float(gender == "F")}
+        user: {"user": user, "occupation": occupation, "age": age, "F": gender == "F", "M": gender == "M"}
         for user, age, gender, occupation, _ in lines("u.user", "|")
     }
     films = {
-        cells[0]: {"film": cells[0]} | {f"genre {index}": float(flag) for index, flag in enumerate(cells[5:])}
+        cells[0]: {"film": cells[0]} | {f"genre {index}": flag for index, flag in enumerate(cells[5:])}
         for cells in lines("u.item", "|")
     }
     train, test = lines("u1.base", "\t"), lines("u1.test", "\t")
-    rows = [users[cells[0]] | films[cells[1]] for cells in train + test]
-    ratings = np.array([(int(cells[2]) - 1) / 4 for cells in train + test])
-    for name in ("user", "film") if statistics else ():
-        ids = np.array([int(row[name]) for row in rows])
-        for row, mean, deviation in zip(rows, *moments(ids, ratings[: len(train)]), strict=True):
-            row |= {f"{name} mean": mean, f"{name} deviation": deviation}
-    return (rows[: len(train)], ratings[: len(train)]), (rows[len(train) :], ratings[len(train) :])
-
-
-def moments(ids, ratings, folds=10):
-    """Each row's mean and deviation of its id's ratings. The first rows have `ratings`, and get the other folds'."""
-    fold = np.full(len(ids), folds)
-    fold[: len(ratings)] = np.random.default_rng(0).integers(folds, size=len(ratings))
-    sums = np.zeros((folds + 1, ids.max() + 1, 3))
-    np.add.at(sums, (fold[: len(ratings)], ids[: len(ratings)]), ratings[:, None] ** [0, 1, 2])
-    count, total, squares = (sums.sum(0) - sums)[fold, ids].T
-    count[count == 0] = np.nan
-    mean = total / count
-    deviation = np.sqrt((squares / count - mean**2).clip(0))
-    return [np.where(np.isnan(count), None, moment) for moment in (mean, deviation)]
+    for column, (name, described) in enumerate({"user": users, "film": films}.items() if statistics else ()):
+        given, everyone = defaultdict(list), [int(cells[2]) for cells in train]
+        for cells in train:
+            given[cells[column]].append(int(cells[2]))
+        for key, features in described.items():
+            mean, deviation = np.mean(ratings := given.get(key, everyone)), np.std(ratings)
+            features |= {f"{name} mean": (mean - 1) / 4, f"{name} deviation": deviation / mean}
+    return [
+        ([users[cells[0]] | films[cells[1]] for cells in part], torch.tensor([(int(c[2]) - 1) / 4 for c in part]))
+        for part in (train, test)
+    ]
 
 
 def scores(folder, sigmoid, statistics, batch_size, seeds):
     (rows, ratings), (test_rows, test_ratings) = read(folder, statistics)
     columns = [Column(name=name, type="category" if name in EMBEDDED else "number", side="request") for name in rows[0]]
     encoder = Encoder(columns, {name: sorted({row[name] for row in rows}) for name in EMBEDDED}, UTC)
+    train, test = (Side(*map(torch.from_numpy, encoder.request.encode(part))) for part in (rows, test_rows))
+    settings = ResponseSettings(preset="paper")
+    # The authors' batches are 32 with the statistics and 64 without. Adam's rate goes with the root of the batch.
+    published = 32 if statistics else 64
+    batch_size = batch_size or published
+    rate = settings.learning_rate * (batch_size / published) ** 0.5
 
-    def encode(rows):
-        sides, nothing = (encoder.request.encode(rows), encoder.ad.encode(rows)), np.zeros(len(rows))
-        return Inputs(*sides, np.arange(len(rows)), nothing, nothing.astype(bool))
+    def predict(network, side, rows=slice(None)):
+        side = side._replace(ids=side.ids[rows], numbers=side.numbers[rows])
+        output = network.logits(side, side, torch.zeros(len(side.ids)), None)[0, :, 0]  # No feature is the ad's.
+        return output.sigmoid() if sigmoid else output
 
-    settings = ResponseSettings(preset="paper", batch_size=batch_size)
-    train, test = encode(rows), encode(test_rows)
     for seed in range(seeds):
         torch.manual_seed(seed)
-        network = RatingNetwork(encoder, settings, sigmoid)
-        network.request.measure(np.column_stack((train.request.numbers, train.floor)))
-        with tempfile.TemporaryDirectory() as scratch:
-            store = Store(Path(scratch, "store"), encoder, len(rows), 1, seed)
-            store.add(train, train.owner, ratings[:, None], np.ones(len(rows)))
-            history = fit(network, store, settings, Run(seed, torch.device("cpu")), "MovieLens")
+        network = ResponseNetwork(encoder, settings, ["click"], [])
+        network.request.encoding.scale.fill_(1)  # The numbers lie within 0–1 already, and go in as they are.
+        optimizer = torch.optim.RAdam(network.parameters(), rate)
+        for _ in range(EPOCHS):
+            for batch in torch.randperm(len(rows)).split(batch_size):
+                optimizer.zero_grad()
+                (predict(network, train, batch) - ratings[batch]).square().mean().backward()
+                optimizer.step()
         with torch.no_grad():
-            sides = [Side(*map(torch.from_numpy, side)) for side in (test.request, test.ad)]
-            predicted = network.rating(*sides, torch.zeros(len(test_rows)))[0].numpy().clip(0, 1)
-        error = np.sqrt(np.mean((predicted - test_ratings) ** 2))
-        best = min(history, key=lambda check: check.validation_loss)
-        yield {
-            "RMSE, 1–5": 4 * error,
-            "RMSE, 0–1": error,
-            "validation, 1–5": 4 * best.validation_loss**0.5,
-            "epochs": best.epoch,
-        }
+            error = (predict(network.eval(), test) - test_ratings).square().mean().sqrt().item()
+        yield {"RMSE, 1–5": 4 * error, "RMSE, 0–1": error}
 
 
 def main():
     parser = tables.parser(__doc__)
     parser.add_argument("--movielens", type=Path, required=True, metavar="DIR", help="the ml-100k folder")
-    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--batch-size", type=int, help="a larger one than the authors' is a quick approximation")
     options = parser.parse_args()
     rows = [
         tables.Row(
-            f"MovieLens-100k, u1, batches of {options.batch_size}",
+            f"MovieLens-100k, u1, batches of {options.batch_size or 'the published size'}",
             f"{'sigmoid' if sigmoid else 'linear'} output, {'with' if statistics else 'no'} statistics",
             partial(scores, options.movielens, sigmoid, statistics, options.batch_size),
         )

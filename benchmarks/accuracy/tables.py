@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_DECIMALS = {"CRPS": 2, "MAE": 2, "ANLP": 3, "surplus %": 1, "total": 3, "epochs": 0}
+_DECIMALS = {"CRPS": 2, "MAE": 2, "ANLP": 3, "surplus %": 1, "total": 3}
 
 
 class Row(NamedTuple):

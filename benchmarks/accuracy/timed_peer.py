@@ -13,14 +13,14 @@ from benchmarks.accuracy import price_peers, response_peers
 from benchmarks.accuracy.datasets import SIMULATED_STEPS, Dataset
 from benchmarks.accuracy.stopping import Run
 
-# The settings are those that suit a large log: no time for tuning is charged to a peer.
+# No time for tuning is charged to a peer. LightGBM's settings were chosen on validation rows of another market.
 PEERS = {
     "win_price": {
         "LightGBM": partial(price_peers.lightgbm_classifier, probes=2, one_hot=False, num_leaves=63),
         "pycox DeepHit": partial(price_peers.deephit, alpha=1, dropout=0.1, batch=1024),
     },
     "response": {
-        "LightGBM": partial(response_peers.lightgbm, one_hot=False, num_leaves=15, learning_rate=0.1),
+        "LightGBM": partial(response_peers.lightgbm, one_hot=True, num_leaves=15, learning_rate=0.1),
         "DeepCTR-Torch DCNv2": partial(response_peers.dcn, penalty=0.1, batch=2048),
     },
 }
