@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +20,11 @@ _FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y", "won", "win"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n", "lost", "loss"), False)
 _AUCTIONS = {"1": 1, "1st": 1, "first": 1, "2": 2, "2nd": 2, "second": 2}
 _MACRO = re.compile(r"audit|(\$|%24)?(\{|%7b)[\w:%]+(\}|%7d)|%%\w+%%")
+_LISTED = """CASE
+    WHEN NOT starts_with(cell, '[') THEN string_split(cell, ',')
+    WHEN json_valid(cell) THEN from_json(cell, '["VARCHAR"]')
+    ELSE coalesce(try_cast(cell AS VARCHAR[]), string_split(cell, ','))
+END"""
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "KRW": "₩"}
 _SPACES = " \u00a0\u202f'’"
 _NUMBER = {
@@ -80,11 +86,8 @@ def tags(column: pa.Array) -> pa.Array:
     """Lists, comma-separated text, or lists as JSON and Python write them."""
     if not pa.types.is_list(column.type):
         column = text(column)
-        if pc.any(pc.starts_with(column, "[")).as_py():
-            listed = "coalesce(try(cell::JSON::VARCHAR[]), try_cast(cell AS VARCHAR[]))"
-            column = compute(f"coalesce(if(cell ^@ '[', {listed}, NULL), string_split(cell, ','))", column)
-        else:
-            column = pc.split_pattern(column, ",")
+        bracketed = pc.any(pc.starts_with(column, "[")).as_py()
+        column = compute(_LISTED, column) if bracketed else pc.split_pattern(column, ",")
     counts = pc.list_value_length(column)
     require(pc.less_equal(counts, limits.TAGS), f"more than {limits.TAGS} tags")
     try:
@@ -136,21 +139,22 @@ def numbers(column: pa.Array, mark: str | None, currency: str | None = None) -> 
     if is_number(column.type) and column.type != pa.float32():  # As text, a single's 0.1 stays 0.1.
         found = column.cast(pa.float64(), safe=False)
     else:
-        column = column.cast(pa.string()) if column.type == pa.float32() else text(column)
-        found = _plain_numbers(column, "." if mark is None and not _holds(column, ",") else mark)
-        if found is None:
-            found = by_value(column, lambda cell: _number(cell, mark, currency), pa.float64())
+        found = _written(column.cast(pa.string()) if column.type == pa.float32() else text(column), mark, currency)
     require(pc.invert(pc.is_inf(found)), "expected a finite number")
     return pc.if_else(pc.is_nan(found), None, found)
 
 
-def _plain_numbers(column: pa.Array, mark: str | None) -> pa.Array | None:
-    if mark is None or (mark == "," and _holds(column, ".")):
-        return None
-    try:
-        return (pc.replace_substring(column, ",", ".") if mark == "," else column).cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
+def _written(column: pa.Array, mark: str | None, currency: str | None) -> pa.Array:
+    if mark is None and not _holds(column, ","):
+        mark = "."
+    if mark == ".":
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.float64())
+    column = pc.utf8_trim_whitespace(column)
+    plain = pc.match_substring_regex(column, rf"^-?\d+([{mark}]\d+)?$" if mark else r"^-?\d+$")
+    usual = pc.replace_substring(pc.if_else(plain, column, None), ",", ".").cast(pa.float64())
+    odd = by_value(pc.if_else(plain, None, column), lambda cell: _number(cell, mark, currency), pa.float64())
+    return pc.coalesce(usual, odd)
 
 
 def _holds(column: pa.Array, mark: str) -> bool:

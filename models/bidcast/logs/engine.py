@@ -1,16 +1,24 @@
 """DuckDB, set up to stream local files in bounded memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import duckdb
 import pyarrow as pa
 
 
-def cursor() -> duckdb.DuckDBPyConnection:
+@contextmanager
+def cursor() -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection of its own, since a new query ends the one that a connection is streaming."""
-    connection = _database().cursor()
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return connection
+    try:
+        with _database().cursor() as connection:
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield connection
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # What DuckDB makes of Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
 
 
 def compute(expression: str, column: pa.Array, zone: str = "UTC") -> pa.Array:
@@ -33,8 +41,8 @@ def _database() -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,
-            "memory_limit": "2GB",
-            "temp_directory": "",  # No query here sorts or joins, so nothing spills and no scratch file is left.
+            "memory_limit": "1GB",
+            "temp_directory": "",  # No query here sorts or joins, so none spills or leaves a scratch file.
             "threads": 1,
         }
     )

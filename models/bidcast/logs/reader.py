@@ -13,7 +13,8 @@ from tqdm import tqdm
 from bidcast import limits
 from bidcast.errors import BidcastError
 from bidcast.logs import cells
-from bidcast.logs.files import Batch, LogFile, find_files, open_file
+from bidcast.logs.file import Batch, LogFile
+from bidcast.logs.files import find_files, open_file
 from bidcast.logs.requests import Flattener
 from bidcast.logs.times import Clock
 from bidcast.spec import Outcome, Spec, StandardColumn, column_key

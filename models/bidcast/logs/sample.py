@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from bidcast.errors import BidcastError
 from bidcast.logs import cells, names
-from bidcast.logs.files import LogFile, find_files, open_file
+from bidcast.logs.file import LogFile
+from bidcast.logs.files import find_files, open_file
 
 _ROWS = 100_000
 _FILES = 20

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bidcast import limits
-from bidcast.features import Floats
+from bidcast.features import HOUR, WEEKDAY, Floats
 from bidcast.logs import cells, names
 from bidcast.logs.roles import Roles, as_numbers
-from bidcast.spec import FeatureType
+from bidcast.spec import FeatureType, column_key
 
 _PERSONAL_VALUES = (
     r"^\s*(\S+@\S+\.\w+|\d{1,3}(\.\d{1,3}){2}\.(\d{1,3}|\*)|([0-9a-f]{0,4}:){4,7}[0-9a-f]*|mozilla/.*)\s*$"
@@ -39,6 +39,8 @@ class Judge:
 
     def verdict(self, name: str, column: pa.Array) -> Verdict:
         words, filled = names.words(name), column.drop_null()
+        if column_key(name) in (HOUR, WEEKDAY):
+            return Verdict(None, "bidcast works this out from the time")
         if not len(filled):
             return Verdict(None, "empty" if self._whole else "empty in the rows read")
         numbers, distinct, ad = _numbers(column), pc.count_distinct(filled).as_py(), bool(names.AD.search(words))

@@ -93,6 +93,7 @@ def test_a_partition_folder_supplies_its_column(read, write, tmp_path):
 
 def test_the_specs_header_names_a_file_that_has_none(read):
     assert read("".join(BODY), header=HEAD.strip().split(","), **SPEC) == read(CLEAN, **SPEC)
+    assert read("Floor,bid\n1,2\n", header=["bid", "floor", "won"])["bid"] == [2]
 
 
 def test_names_and_cells_that_look_like_sql_or_comments_are_only_text(read):
@@ -114,12 +115,12 @@ BROKEN = {
     "short row": ("log.csv", "bid,note\n1,a\n2\n3,c\n", "row 3: fewer cells"),
     "long row": ("log.csv", "bid,note\n1,a\n2,b\n3,c,d\n", "row 4: more cells"),
     "much longer row": ("log.csv", "bid,note\n" + MANY + "3,c,,e\n", "row 50002: more cells"),
-    "open quote": ("log.csv", 'bid,note\n1,"a\n' + MANY, "row 2|Line: 2"),
+    "open quote": ("log.csv", 'bid,note\n1,"a\n' + MANY, "row 2: a quote is never closed"),
     "two columns of one name": ("log.csv", "bid,Bid\n1,2\n", "more than one column is named 'bid'"),
     "Latin-1": ("log.csv", "bid,note\n1,é\n".encode("latin-1"), "UTF-8"),
     "late Latin-1": ("log.csv", f"bid,note\n{MANY}1,é\n".encode("latin-1"), "UTF-8"),
     "UTF-16": ("log.csv", "bid\n1\n".encode("utf-16"), "UTF-8"),
-    "cut gzip": ("log.csv.gz", gzip.compress(f"bid,note\n{MANY}".encode())[:-999], "GZIP"),
+    "cut gzip": ("log.csv.gz", gzip.compress(f"bid,note\n{MANY}".encode())[:-999], "Truncated"),
     "cut JSON": ("log.jsonl", '{"bid": 1}\n{"bid":', "Malformed JSON"),
     "JSON that is no object": ("log.jsonl", '{"bid": 1}\n2\n', "row 2: expected an object"),
     "not Parquet": ("log.parquet", "bid\n1\n", "Parquet"),
