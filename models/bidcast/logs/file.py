@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
 def letters(name: str) -> str:
     """What `Min To Win`, `minToWin` and `min_to_win` have in common."""
-    return re.sub(r"[\s_-]", "", column_key(name))
+    return re.sub(r'[\s"_-]', "", column_key(name))
 
 
 class LogFile(ABC):
