@@ -1,0 +1,1 @@
+"""What serving costs: bidcast beside other servers of the same models."""

@@ -1,0 +1,1 @@
+"""The other servers. Each takes its settings from the environment."""
