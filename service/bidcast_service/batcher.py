@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from time import monotonic
+from time import monotonic, thread_time
 
 from bidcast import wire
 from bidcast.errors import RequestError
@@ -53,12 +53,15 @@ class Batcher:
     def _run(self, scheduled_at: float) -> None:
         self._scheduled = False
         calls, work = self._take()
+        started = thread_time()
         self._answer(calls, self.predictor)
         now = monotonic()
         if self._queue:
             self._schedule(now)
-        if calls:  # Timed from its scheduling, a batch includes the loop's reading and writing, as the wait does.
-            self._overload.timed(work, now - scheduled_at)
+        if calls:
+            # CPU time: by the clock, a neighbour on the core would make work look dear, so batches would shrink, and
+            # small batches really are dear.
+            self._overload.timed(work, thread_time() - started)
             self._recorder.batch(len(calls), now - scheduled_at)
 
     def _take(self) -> tuple[list[Call], int]:

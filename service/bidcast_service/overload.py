@@ -9,13 +9,13 @@ from math import inf
 _CROWD = 64  # calls. A shorter queue is let through,
 _HOPELESS = 1.0  # unless it holds this many seconds of work.
 _PATIENCE = 0.03  # seconds for which a long queue may stand
-_AIM = 0.6  # the share of the budget to admit up to, so that few calls are let in only to go stale
+_AIM = 0.5  # the share of the budget to admit up to, so that few calls are let in only to go stale
 _MEMORY = 0.1  # seconds without shedding after which an overload is over
 _DECAY = 0.9  # for each batch, of the weight of earlier ones in the cost
 
 
 class Overload:
-    """Work is measured in bytes of request, and its cost in seconds is learned from the batches."""
+    """Work is measured in bytes of request, and its cost in seconds of CPU is learned from the batches."""
 
     def __init__(self, budget: float) -> None:
         self.cost = 2e-8  # seconds for each unit of work, until some has been timed

@@ -12,7 +12,12 @@ SLOW_MODEL = """
 import time
 from bidcast.predictor import Predictor
 answer = Predictor.answer
-Predictor.answer = lambda self, requests: time.sleep(0.001 * len(requests)) or answer(self, requests)
+def slow(self, requests):
+    end = time.thread_time() + 0.001 * len(requests)
+    while time.thread_time() < end:
+        pass
+    return answer(self, requests)
+Predictor.answer = slow
 """
 
 
@@ -92,3 +97,19 @@ def test_work_that_is_past_its_timeout_or_whose_client_has_gone_is_not_scored(se
 @pytest.mark.parametrize(("given", "status"), [("0", 503), ("-5", 503), ("9000.5", 200), ("soon", 400), ("nan", 400)])
 def test_the_timeout_header_is_a_number_of_milliseconds(service, given, status):
     assert service.ask("/v1/predict", {}, {"X-Timeout-Ms": given})[0] == status
+
+
+def test_a_worker_that_keeps_losing_its_core_still_scores_in_batches(serve, bundle):
+    prelude = """
+import time
+from bidcast.predictor import Predictor
+answer = Predictor.answer
+Predictor.answer = lambda self, requests: time.sleep(0.008) or answer(self, requests)
+"""
+    service = serve(bundle, prelude=prelude)
+    clients = [service.connect() for _ in range(16)]
+    for _ in range(30):
+        for client in clients:
+            client.send("/v1/predict", {})
+        assert {client.receive()[0] for client in clients} == {200}
+    assert service.metric("bidcast_batch_size_sum") / service.metric("bidcast_batch_size_count") > 3
