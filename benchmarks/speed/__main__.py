@@ -24,7 +24,7 @@ from statistics import median
 
 from benchmarks.speed import agreement, cases, interfaces, models, report, turns
 from benchmarks.speed.cases import CASES, Case
-from benchmarks.speed.servers import LOAD_CORE, SERVERS, Running, serving
+from benchmarks.speed.servers import LOAD_CORE, NAMES, SERVERS, Running, serving
 
 from bidcast import Predictor
 
@@ -44,8 +44,13 @@ class Run:
         bundle = models.bundle(options.work, model)
         predictor = Predictor.load(bundle)
         with ExitStack() as stack:
-            wanted = [server for server in self.servers if any(map(server.takes, chosen))]
-            started = [stack.enter_context(serving(server, bundle, options.peers)) for server in wanted]
+            started = [
+                stack.enter_context(serving(server, bundle, routes, options.peers))
+                for server in self.servers
+                if (routes := {case.route for case in chosen if server.takes(case)})
+            ]
+            for running in started:  # Some take seconds to stop, so all are told before any is waited for.
+                stack.callback(running.stop)
             pairs = [(each, case) for case in chosen for each in started if each.server.takes(case)]
             expected = {case: agreement.expected_replies(predictor, case, self.bodies(case)) for case in chosen}
             for running, case in pairs:  # This also warms them up.
@@ -100,7 +105,7 @@ def parse() -> argparse.Namespace:
         "python -m benchmarks.speed", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--servers", default="", metavar="REGEX", help=", ".join(server.name for server in SERVERS))
+    add("--servers", default="", metavar="REGEX", help=", ".join(NAMES))
     add("--cases", default="", metavar="REGEX", help=", ".join(case.name for case in CASES))
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     add("--seconds", type=float, default=1.0, help="of a turn at full load; the other turns scale with it (default 1)")

@@ -1,4 +1,4 @@
-"""Requests a second with bid recommendation, one panel for each number of candidates."""
+"""Requests per core with bid recommendation, one panel for each number of candidates."""
 
 from pathlib import Path
 from statistics import median
@@ -24,7 +24,7 @@ def draw(results: Results, path: Path) -> None:
     panels = figure.subplots(1, len(SIZES), sharey=True)
     for axes, size in zip(panels, SIZES, strict=True):
         for server, label in _LABELS.items():
-            if rates := results.values("throughput", server, Case("small", "flat", size, True).name, "rps"):
+            if rates := results.values("throughput", server, Case("small", "flat", size, True).name, "per_core"):
                 middle = median(rates)
                 spread = [[middle - min(rates)], [max(rates) - middle]]
                 bars = axes.barh(label, middle, xerr=spread, color=_COLOURS.get(server, "#9aa4af"), ecolor="#444")
@@ -34,5 +34,5 @@ def draw(results: Results, path: Path) -> None:
         axes.locator_params("x", nbins=4)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
-    figure.supxlabel("Requests a second on one core, with a bid for each candidate (median and range)", fontsize=10)
+    figure.supxlabel("Requests for each second of CPU, with a bid for each candidate (median and range)", fontsize=10)
     figure.savefig(path, dpi=130)

@@ -1,10 +1,10 @@
 """The figures as Markdown tables. A cell is the median over the repeats, ± half their range."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 from benchmarks.speed.cases import CASES
-from benchmarks.speed.servers import SERVERS
+from benchmarks.speed.servers import NAMES, SERVERS
 
 _PEERS = [server.name for server in SERVERS if server.peer]
 
@@ -18,20 +18,20 @@ class Results:
 
     def servers(self, part: str) -> list[str]:
         found = {row["server"] for row in self.rows if row["part"] == part}
-        return [server.name for server in SERVERS if server.name in found]
+        return [name for name in NAMES if name in found]
 
     def cases(self, part: str) -> list[str]:
         found = {row["case"] for row in self.rows if row["part"] == part}
         return [case.name for case in CASES if case.name in found]
 
-    def best_peer(self, part: str, case: str, figure: str, best: Callable) -> str:
+    def best_peer(self, part: str, case: str, figure: str) -> str:
         timed = [peer for peer in _PEERS if self.values(part, peer, case, figure)]
-        return best(timed, key=lambda peer: median(self.values(part, peer, case, figure)), default="")
+        return min(timed, key=lambda peer: median(self.values(part, peer, case, figure)), default="")
 
 
 def tables(results: Results) -> str:
     sections = [
-        _by_server(results, "Requests a second on one core", "throughput", "rps"),
+        _by_server(results, "Requests served a second, on one core", "throughput", "rps"),
         _by_server(results, "Server CPU for each request, µs", "throughput", "cpu_us"),
         _ratios(results),
         _by_server(results, "Median latency with one connection, ms", "one-connection", "median_ms"),
@@ -66,7 +66,7 @@ def _by_figure(results: Results, title: str, part: str) -> str:
 
 
 def _ratios(results: Results) -> str:
-    """Each ratio is taken within a repeat."""
+    """Each is taken within a repeat. Per core means per second of CPU, so that waiting for a batch costs nothing."""
 
     def ratio(figure: str, case: str, server: str, other_case: str, part: str = "throughput") -> str:
         ours, theirs = results.values(part, "bidcast", case, figure), results.values(part, server, other_case, figure)
@@ -74,17 +74,18 @@ def _ratios(results: Results) -> str:
 
     lines = []
     for case in results.cases("throughput") if "bidcast" in results.servers("throughput") else []:
-        fastest = results.best_peer("throughput", case, "rps", max)
-        quickest = results.best_peer("one-connection", case, "median_ms", min)
+        fastest = results.best_peer("throughput", case, "cpu_us")
+        quickest = results.best_peer("one-connection", case, "median_ms")
         cells = [
-            ratio("rps", case, fastest, case),
             fastest,
-            ratio("rps", case, "fastapi-tutorial", case),
+            ratio("per_core", case, fastest, case),
+            ratio("rps", case, fastest, case),
+            ratio("per_core", case, "fastapi-tutorial", case),
             ratio("median_ms", case, quickest, case, "one-connection"),
             ratio("cpu_us", case, "bidcast", case.replace("openrtb", "flat")) if "openrtb" in case else "",
         ]
         lines += [[case, *cells]] * any(cells)
-    header = ["requests, to the best peer's", "best peer", "requests, to fastapi-tutorial's"]
+    header = ["best peer", "requests per core, to its", "requests served, to its", "per core, to fastapi-tutorial's"]
     header += ["latency with one connection, to the lowest peer's", "CPU, to the flat form's"]
     return _table("bidcast's ratios", ["case", *header], lines)
 

@@ -2,14 +2,14 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +26,8 @@ _PEERS = "benchmarks.speed.peers"
 _MOSEC = f"{{peers}}/mosec/bin/python -m {_PEERS}.on_mosec --address=127.0.0.1 --port={{port}} --log-level=warning"
 _UVICORN = "{python} -m uvicorn --port={port} --loop=uvloop --http=httptools --no-access-log"
 _LEAN = "--no-proxy-headers --no-server-header --no-date-header --lifespan=off"
+# By number of candidates: mosec's batch size and wait in ms, the cheapest of batches of 2 to 64 and waits of 1 to 5.
+_BATCHES = {1: (64, 1), 20: (32, 2), 200: (4, 1)}
 
 
 def _listed(case: Case) -> bool:
@@ -51,23 +53,35 @@ class Server:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
+def _batched(name: str, takes: Callable[[Case], bool], glue: str) -> Iterator[Server]:
+    """One mosec for each number of candidates, with the batch that suits it."""
+    for size, (batch, wait) in _BATCHES.items():
+
+        def own(case: Case, size: int = size) -> bool:
+            return takes(case) and case.candidates == size
+
+        yield Server(name, _MOSEC, own, {"BATCH": str(batch), "WAIT_MS": str(wait), "GLUE": glue}, glue == "glue")
+
+
 SERVERS = [
     Server("bidcast", "{bidcast} serve {bundle} --port={port} --workers=1 --drain=0", lambda _: True, peer=False),
-    Server("mosec-batched", _MOSEC, _listed, {"BATCH": "64", "WAIT_MS": "5"}),
+    *_batched("mosec-batched", _listed, "glue"),
     Server("mosec", _MOSEC, _listed, {"BATCH": "1"}),
     Server(
         "triton",
         f"{{peers}}/triton/bin/python -m {_PEERS}.on_triton",
         _small_flat,
-        {"BATCH": "64", "WAIT_MS": "0"},
+        {"BATCH": "64", "WAIT_MS": "5"},
         path="/v2/models/{route}/infer",
         headers={"content-type": "application/octet-stream", "inference-header-content-length": "0"},
     ),
     Server("fastapi-tuned", f"{_UVICORN} {_LEAN} {_PEERS}.tuned_fastapi:app", _listed),
     Server("fastapi-tutorial", f"{_UVICORN} {_PEERS}.tutorial_fastapi:app", _small_flat),
-    Server("mosec-predictor", _MOSEC, _small_flat, {"BATCH": "64", "WAIT_MS": "5", "GLUE": "borrowed"}, peer=False),
+    *_batched("mosec-predictor", _small_flat, "borrowed"),
     Server("empty", f"{_UVICORN} {_LEAN} {_PEERS}.empty:app", lambda case: _small_flat(case) and case.bid, peer=False),
 ]
+
+NAMES = list(dict.fromkeys(server.name for server in SERVERS))
 
 
 @dataclass
@@ -76,6 +90,12 @@ class Running:
     process: psutil.Popen
     port: int
     log: Path
+    family: list[psutil.Process] = field(default_factory=list)  # its processes, once it has been told to stop
+
+    def stop(self) -> None:
+        if not self.family and self.process.poll() is None:
+            self.family = [self.process, *self.process.children(recursive=True)]
+            self.process.terminate()
 
     def requests(self, case: Case, bodies: list[bytes]) -> list[bytes]:
         return [load.post(self.server.path.format(route=case.route), body, self.server.headers) for body in bodies]
@@ -119,7 +139,7 @@ class Running:
 
 
 @contextmanager
-def serving(server: Server, bundle: Path, peers: Path | None = None) -> Iterator[Running]:
+def serving(server: Server, bundle: Path, routes: Iterable[str] = (), peers: Path | None = None) -> Iterator[Running]:
     """Start it on the server's core. `peers` is the folder of the peers' environments."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -130,17 +150,16 @@ def serving(server: Server, bundle: Path, peers: Path | None = None) -> Iterator
         "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "models")]),
         "BUNDLE": str(bundle),
         "PORT": str(port),
+        "ROUTES": " ".join(routes),
         **server.settings,
     }
-    log = bundle.with_name(f"{server.name}.log")
-    with log.open("w") as stream:
-        command = [*PINNED, *(word.format(**words) for word in server.command.split())]
-        process = psutil.Popen(command, env=environment, stdout=stream, stderr=subprocess.STDOUT)
-    try:
-        yield Running(server, process, port, log)
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            process.send_signal(signal.SIGTERM)
-            for survivor in psutil.wait_procs(family, timeout=1.5)[1]:
+    log = bundle.with_name("-".join([server.name, *server.settings.values()]) + ".log")
+    command = [*PINNED, *(word.format(**words) for word in server.command.split())]
+    with log.open("w") as stream, tempfile.TemporaryDirectory() as scratch:
+        process = psutil.Popen(command, env=environment | {"TMPDIR": scratch}, stdout=stream, stderr=subprocess.STDOUT)
+        try:
+            yield (running := Running(server, process, port, log))
+        finally:
+            running.stop()
+            for survivor in psutil.wait_procs(running.family, timeout=20)[1]:
                 survivor.kill()

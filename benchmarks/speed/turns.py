@@ -34,6 +34,7 @@ def throughput(running: Running, requests: list[bytes], seconds: float) -> Figur
             cpu = clock() - before
     return {
         "rps": good / elapsed,
+        "per_core": good / cpu,
         "cpu_us": cpu / good * 1e6,
         "failed": failed,
         "busy": cpu / elapsed,

@@ -26,7 +26,7 @@ class OpenRtb(Predict):
 
 
 if __name__ == "__main__":
-    workers = [Predict, OpenRtb] if GLUE == "glue" else [Predict]
+    workers = [worker for worker in (Predict, OpenRtb) if worker.route in os.environ["ROUTES"].split()]
     server = Server()
     server.register_runtime(
         {
