@@ -26,7 +26,7 @@ _PEERS = "benchmarks.speed.peers"
 _MOSEC = f"{{peers}}/mosec/bin/python -m {_PEERS}.on_mosec --address=127.0.0.1 --port={{port}} --log-level=warning"
 _UVICORN = "{python} -m uvicorn --port={port} --loop=uvloop --http=httptools --no-access-log"
 _LEAN = "--no-proxy-headers --no-server-header --no-date-header --lifespan=off"
-# By number of candidates: mosec's batch size and wait in ms, the cheapest of batches of 2 to 64 and waits of 1 to 5.
+# By number of candidates: mosec's batch size and its wait in ms, tuned on the small model for CPU per request.
 _BATCHES = {1: (64, 1), 20: (32, 2), 200: (4, 1)}
 
 
