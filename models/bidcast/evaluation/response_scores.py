@@ -1,4 +1,4 @@
-"""Weighted scores of predicted probabilities. Each takes p, label and weight, all [rows]."""
+"""Weighted scores of predicted probabilities. p, label and weight are all [rows]."""
 
 import numpy as np
 
@@ -19,5 +19,10 @@ def normalized_entropy(p: Floats, label: Floats, weight: Floats) -> float:
 def auc(p: Floats, label: Floats, weight: Floats) -> float:
     """The chance that an event is ranked above a non-event. A tie counts as half."""
     rank = np.unique(p, return_inverse=True)[1]
-    events, others = np.bincount(rank, weight * label), np.bincount(rank, weight * (1 - label))
-    return float(events @ (others.cumsum() - others / 2) / (events.sum() * others.sum()))
+    return float(ranked_auc(*np.array([np.bincount(rank, weight * share) for share in (label, 1 - label)])))
+
+
+def ranked_auc(events: Floats, others: Floats) -> Floats:
+    """The AUC from the weight of events and of non-events at each rank, both [..., ranks], lowest first."""
+    area: Floats = (events * (others.cumsum(-1) - others / 2)).sum(-1) / (events.sum(-1) * others.sum(-1))
+    return area
