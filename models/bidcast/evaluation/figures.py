@@ -103,7 +103,8 @@ def distributions(market: Market) -> Figure:
     rows = market.typical([0.15, 0.4, 0.65, 0.9], priced if len(priced) else np.arange(len(facts.low)))
     figure, panels = _panels(len(market.curves), len(rows), 0.5 + 2.4 * len(market.curves), sharey="col")
     for column, row in enumerate(rows):
-        reach = max(_reach(curves, np.array([row]), np.ones(1), 0.9) for curves in market.curves.values())
+        one = np.array([row]), np.ones(1)
+        reach = max(min(_reach(c, *one, 0.95), 3 * _reach(c, *one, 0.6)) for c in market.curves.values())
         edges = np.asarray(MaxNLocator(45, steps=[1, 2, 2.5, 5]).tick_values(0, max(reach, 1.1 * facts.low[row])))
         for axes, (name, curves), colour in zip(
             panels[column :: len(rows)], market.curves.items(), _COLOURS, strict=False
