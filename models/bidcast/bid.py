@@ -45,19 +45,25 @@ def first_price_bids(curves: Curves, rows: Ints, value: Floats, cap: Floats) -> 
     """
     bins = curves.bins
     cap = np.minimum(cap, bins.top)
-    # A bin of one price needs no look: the bin after it starts at that price.
-    k = np.unique(bins.locate(bins.start[bins.start <= cap.max()])[0])
-    start = np.maximum(bins.start[k], curves.floor[:, None])
-    room = bins.start[k] + bins.width[k] - start
-    slope = curves.mass[:, k] * bins.per_width[k]
-    height = (curves.through[:, k - 1] + slope * (start - bins.start[k])) * (room >= 0)
-    slope *= room > 0
-    lead = height / np.maximum(slope, 1e-300)
+    k = slice(bins.start[:-1].searchsorted(cap.max(), "right"))
 
-    left = value[:, None] - start[rows]
-    reach = cap[:, None] - start[rows]
-    step = np.maximum(np.minimum(np.minimum((left - lead[rows]) / 2, room[rows]), reach), 0)
-    surplus = (left - step) * (height[rows] + slope[rows] * step) * (reach >= 0)
-    best = surplus.argmax(1)
-    bid: Floats = np.minimum(start[rows, best] + step[np.arange(len(rows)), best], cap)
-    return bid
+    # For each request and bin: the part of the bin that is above the floor, and the curve's line over it.
+    start = np.maximum(bins.start[k], curves.floor[:, None])
+    room = bins.end[k] - start
+    slope = curves.mass[:, k] * bins.per_width[k] * (room > 0)
+    height = (curves.through[:, k] - slope * room) * (room >= 0)
+    peak = start + height / np.maximum(slope, 1e-300)
+
+    # For each ad and bin: how far into the bin to bid, and what that earns. These arrays are large, so work in place.
+    start, room, slope, height, step = np.array([start, room, slope, height, peak]).take(rows, 1)
+    np.subtract(value[:, None], step, out=step)
+    step /= 2
+    reach = cap[:, None] - start
+    np.maximum(np.minimum(step, np.minimum(room, reach, out=room), out=step), 0, out=step)
+    bids = np.add(start, step, out=start)
+    surplus = np.multiply(slope, step, out=slope)
+    surplus += height
+    surplus *= np.subtract(value[:, None], bids, out=height)
+    np.putmask(surplus, reach < 0, -1)
+    best: Floats = np.minimum(bids[np.arange(len(rows)), surplus.argmax(1)], cap)
+    return best

@@ -51,11 +51,16 @@ class Training(Table):
 
 class WinPriceModel(Training):
     settings: WinPriceSettings
-    edges: list[float]  # see `Bins`
+    bins: list[tuple[float, float]]  # see `Bins`
     baseline: list[float]  # the mass of each bin for a model with no features
     grid: list[float]  # the bids of a curve that the request does not choose
     auctions: list[Auction]  # the types that training saw, the most common first
     wins_only: bool
+
+    @property
+    def top(self) -> float:
+        """The highest bid or price in the log."""
+        return self.bins[-1][1]
 
 
 class ResponseModel(Training):

@@ -13,16 +13,17 @@ from bidcast.features import Floats, Ints, Singles
 
 
 class Bins:
-    """Bin k holds the prices in (edges[k], edges[k + 1]], spread evenly.
+    """Ascending ranges of prices (start, end], each spread evenly. One that starts where it ends is a single price.
 
-    A repeated edge makes a bin of one price. The first bin is the price 0, and the last is open: it holds whatever
-    lies above `top`, of which nothing more is known.
+    The first is the price 0. After them comes one open bin for whatever lies above `top`, of which nothing more is
+    known.
     """
 
-    def __init__(self, edges: Sequence[float]) -> None:
-        self.start: Floats = np.array(edges, np.float64)
-        self.top = float(edges[-1])
-        self.width: Floats = np.diff(self.start, append=self.top)
+    def __init__(self, ranges: Sequence[tuple[float, float]]) -> None:
+        self.top = ranges[-1][1]
+        self.start: Floats = np.array([start for start, _ in ranges] + [self.top])
+        self.end: Floats = np.array([end for _, end in ranges] + [np.inf])
+        self.width: Floats = np.append((self.end - self.start)[:-1], 0)
         self.middle = self.start + self.width / 2
         self.per_width = np.divide(1, self.width, out=np.zeros_like(self.width), where=self.width > 0)
 
@@ -31,8 +32,8 @@ class Bins:
 
     def locate(self, prices: Floats) -> tuple[Ints, Floats]:
         """The first bin that a bid of each price does not wholly cover, and the share of it that it does."""
-        k = self.start.searchsorted(prices, "right") - 1
-        return k, (prices - self.start[k]) * self.per_width[k]
+        k = self.end.searchsorted(prices, "right")
+        return k, np.maximum(prices - self.start[k], 0) * self.per_width[k]
 
 
 class Curves:

@@ -40,7 +40,7 @@ class Predictor:
         self.spec, self.tasks, market = manifest.spec, manifest.tasks, manifest.win_price
         self.encoder = Encoder(manifest.columns, msgspec.json.decode(bundle.vocabularies), self.spec.zone)
         self.openrtb = openrtb.Translator(self.spec, manifest.model, rates or {})
-        self.bins = Bins(market.edges) if market else None
+        self.bins = Bins(market.bins) if market else None
         self.auction: Auction = self.spec.auction or (market.auctions[0] if market else "second")
         self.on_scored: Callable[[Inputs], None] | None = None  # for the service's metrics
         self._markets: Sequence[Auction] = market.auctions if market else ("first", "second")

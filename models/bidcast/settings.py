@@ -34,9 +34,9 @@ class FitSettings(Table):
     embedding: Count = 8
     numbers: Literal["piecewise", "scaled"] = "piecewise"
     unknown_rate: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    shrinkage: Amount = 1.0
+    shrinkage: Amount = 100
     optimizer: Literal["adamw", "radam", "qhadam"] = "adamw"
-    learning_rate: Rate = 5e-3
+    learning_rate: Rate = 0.01
     weight_decay: Amount = 0.01
     batch_size: Annotated[int, Field(ge=1)] | None = None
     epochs: Rate | None = None
@@ -61,19 +61,25 @@ class WinPriceSettings(FitSettings):
         "width": 128,
         "bins": 55,
         "peaks": 0,
-        "censoring": False,
+        "floor_aware": False,
+        "sigma": 1,
         "smoothing": 1,
+        "recency": 0,
+        "coupled": False,
         "separate_markets": True,
     }
 
+    weight_decay: Amount = 0.1
+    shrinkage: Amount = 50
     width: Count = 64
     depth: Annotated[int, Field(ge=1, le=16)] = 2
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    bins: Annotated[int, Field(ge=2, le=1024)] = 48
-    peaks: Annotated[int, Field(ge=0, le=1024)] = 48
-    censoring: bool = True
-    sigma: Amount = 1.0
-    smoothing: Share = 0.3
+    coupled: bool = True
+    bins: Annotated[int, Field(ge=2, le=1024)] = 32
+    peaks: Annotated[int, Field(ge=0, le=1024)] = 128
+    floor_aware: bool = True
+    sigma: Amount = 3.0
+    smoothing: Share | None = None
+    recency: Amount = 2.0
     separate_markets: bool = False
 
 
@@ -95,9 +101,9 @@ class ResponseSettings(FitSettings):
         "batch_size": 1024,
     }
 
-    width: Count = 16
+    width: Count = 8
     depth: Annotated[int, Field(ge=1, le=16)] = 2
-    noise: Amount = 0.3
+    noise: Amount = 0.25
     shared_tower: bool = True
     similarity: Literal["dot", "cosine"] = "dot"
     pooling: Literal["concatenate", "mean"] = "concatenate"

@@ -15,13 +15,12 @@ from bidcast.atomic import replacing
 from bidcast.bundle import Check
 from bidcast.errors import BidcastError
 from bidcast.settings import FitSettings
-from bidcast.training.layers import Embeddings
+from bidcast.training.layers import Embeddings, PiecewiseLinear
 from bidcast.training.store import Batch, Store
 
-import os
-X = lambda k, d: float(os.environ.get(k, d))
 
-_PATIENCE = 4  # checks without a gain
+_PATIENCE = 8  # checks without a gain; feature interactions often show only after a plateau
+_WARM_EPOCHS = 3
 
 
 @dataclass(frozen=True)
@@ -42,26 +41,36 @@ class Schedule:
     check_every: int
 
 
-def schedule(store: Store, settings: FitSettings) -> Schedule:
+def schedule(store: Store, settings: FitSettings, warm: bool) -> Schedule:
     """Batches grow with the square root of the log, and passes shrink: many for 2,000 rows, one for 10 million."""
     batch_size = settings.batch_size or int(2 ** min(max(round(math.log2(3 * store.rows**0.5)), 6), 12))
     per_epoch = store.steps(batch_size)
-    epochs = settings.epochs or (min(max(3e6 / store.rows, 1), 60) if settings.averaging else 200)
+    epochs = settings.epochs or (
+        min(max(3e6 / store.rows, 1), _WARM_EPOCHS if warm else 30) if settings.averaging else 200
+    )
     steps = max(round(epochs * per_epoch), 1)
     return Schedule(batch_size, per_epoch, steps, max(min(max(per_epoch, 25), steps // 8), 1))
 
 
 def fit(
-    network: nn.Module, store: Store, settings: FitSettings, run: Run, name: str, checkpoint: Path | None = None, warm: bool = False
+    network: nn.Module,
+    store: Store,
+    settings: FitSettings,
+    run: Run,
+    name: str,
+    checkpoint: Path | None = None,
+    warm: bool = False,
 ) -> list[Check]:
     """Train `network`, whose forward gives losses [members, rows], and leave it at its best validation loss."""
-    plan = schedule(store, settings)
+    plan = schedule(store, settings, warm)
     network.to(run.device)
     held_out = store.held_out(run.device)
     embeddings = next(module for module in network.modules() if isinstance(module, Embeddings))
     # With sparse gradients a step's cost follows the batch. It is the slower way unless the table dwarfs the batch.
     table_in_batches = len(embeddings.table) // (plan.batch_size * max(embeddings.categories, 1))
     embeddings.sparse = table_in_batches > 2 and run.device.type == "cpu"
+    if warm:  # Small steps, and no pull toward zero, keep what earlier days taught.
+        settings = settings.model_copy(update={"learning_rate": settings.learning_rate / 6, "shrinkage": 0})
     optimizers = _optimizers(network, embeddings, settings, store.rows)
     averaged = copy.deepcopy(network).eval() if settings.averaging else network
     average_every = max(table_in_batches, 4)
@@ -72,11 +81,11 @@ def fit(
         state = torch.load(checkpoint, run.device, weights_only=True)
         for part, saved in zip(parts, state.pop("parts"), strict=True):
             part.load_state_dict(saved)
-    model = DistributedDataParallel(network, find_unused_parameters=True) if run.world > 1 else network
+    model = DistributedDataParallel(network) if run.world > 1 else network
 
     batches = store.shuffled(plan.batch_size, state["step"], run.rank, run.world, run.device)
     with tqdm(desc=name, total=plan.steps, initial=state["step"], disable=run.rank > 0 or None, leave=False) as bar:
-        while state["step"] < plan.steps and state["stale"] < _PATIENCE * (1 if settings.averaging else 3):
+        while state["step"] < plan.steps and state["stale"] < _PATIENCE:
             torch.manual_seed(hash((run.seed, run.rank, state["step"])))  # A resumed run draws the same noise.
             network.train()
             steps = range(state["step"] + 1, min(state["step"] + plan.check_every, plan.steps) + 1)
@@ -90,7 +99,8 @@ def fit(
                     optimizer.zero_grad()
                 total += loss.detach() / len(losses)
                 if settings.averaging and (step % average_every == 0 or step == steps[-1]):
-                    _average(averaged, network, min(X("EMA", 4) * average_every / step, 1))
+                    _flush(network)
+                    _average(averaged, network, min(3 * average_every / step, 1))
                 bar.update()
 
             validation = _validation_loss(averaged, held_out, run)
@@ -128,6 +138,13 @@ def _validation_loss(network: nn.Module, held_out: list[Batch], run: Run) -> flo
 
 
 @torch.no_grad()
+def _flush(network: nn.Module) -> None:
+    """Shrinkage drives weights toward zero. Products of such weights are denormal, and many times slower to compute."""
+    for parameter in network.parameters():
+        parameter.copy_(nn.functional.hardshrink(parameter, 1e-10))
+
+
+@torch.no_grad()
 def _average(averaged: nn.Module, network: nn.Module, rate: float) -> None:
     for mean, parameter in zip(averaged.parameters(), network.parameters(), strict=True):
         mean.lerp_(parameter, rate)
@@ -136,9 +153,13 @@ def _average(averaged: nn.Module, network: nn.Module, rate: float) -> None:
 def _optimizers(network: nn.Module, embeddings: Embeddings, settings: FitSettings, rows: int) -> list[Any]:
     """Shrinkage is a normal prior on each embedding, so it holds a rare value near zero and leaves a common one be."""
     rate = settings.learning_rate
-    dense = [parameter for parameter in network.parameters() if parameter is not embeddings.table]
-    table = {"params": [embeddings.table], "weight_decay": settings.shrinkage / rows, "decoupled_weight_decay": False, "lr": rate * X("ELR", 1)}
-    groups = [{"params": dense, "weight_decay": settings.weight_decay}] + [table] * (not embeddings.sparse)
+    vectors = [module.weight for module in network.modules() if isinstance(module, PiecewiseLinear)]
+    others = [each for each in network.parameters() if all(each is not own for own in [*vectors, embeddings.table])]
+    vectors += [embeddings.table] * (not embeddings.sparse)
+    groups: list[dict[str, Any]] = [
+        {"params": others, "weight_decay": settings.weight_decay},
+        {"params": vectors, "weight_decay": settings.shrinkage / rows, "decoupled_weight_decay": False},
+    ]
     optimizer: Any
     if settings.optimizer == "qhadam":
         from pytorch_optimizer import QHAdam  # Slow to import.

@@ -19,13 +19,14 @@ PIECES = 16
 class Dense(nn.Module):
     """`stack` independent linear layers: [stack, rows, inputs] → [stack, rows, outputs]."""
 
-    def __init__(self, stack: int, inputs: int, outputs: int, bias: bool = True) -> None:
+    def __init__(self, stack: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(stack, inputs, outputs).uniform_(-1, 1) / max(inputs, 1) ** 0.5)
-        self.bias = nn.Parameter(torch.zeros(stack, 1, outputs)) if bias else None
+        bound = max(inputs, 1) ** -0.5
+        self.weight = nn.Parameter(torch.empty(stack, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(stack, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x @ self.weight if self.bias is None else x @ self.weight + self.bias
+        return x @ self.weight + self.bias
 
 
 class Embeddings(nn.Module):
@@ -137,7 +138,9 @@ class Reader(nn.Module):
             self.register_buffer(buffer, torch.tensor(ids, dtype=torch.int64), persistent=False)
         self.numbers = len(names.numbers) + (side == "request")
         piecewise = settings.numbers == "piecewise"
-        self.encoding = PiecewiseLinear(self.numbers, members * settings.embedding) if piecewise else Scaled(self.numbers)
+        self.encoding = (
+            PiecewiseLinear(self.numbers, members * settings.embedding) if piecewise else Scaled(self.numbers)
+        )
         self.vectors = len(embedded) + len(names.tags) + self.numbers * piecewise
         self.scalars = self.numbers * (not piecewise)
 
@@ -147,7 +150,9 @@ class Reader(nn.Module):
             if len(seen := column[~np.isnan(column)]):
                 self.encoding.measure(index, seen)
 
-    def forward(self, embeddings: Embeddings, side: Side, floor: Tensor | None = None) -> tuple[list[Tensor], list[Tensor]]:
+    def forward(
+        self, embeddings: Embeddings, side: Side, floor: Tensor | None = None
+    ) -> tuple[list[Tensor], list[Tensor]]:
         vectors, scalars = [], list[Tensor]()
         if len(self.embedded):
             ids = side.ids if len(self.embedded) == side.ids.shape[1] else side.ids[:, self.embedded]

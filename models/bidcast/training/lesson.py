@@ -1,7 +1,6 @@
 """What training one model from the staged log takes, whichever of the two it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,13 +29,18 @@ class Lesson(ABC):
     settings: FitSettings
     rows: int  # how many `examples` will give over the whole log, or about
 
-    def __init__(self, log: StagedLog, usable: str) -> None:
-        """`usable` is the SQL condition for a row that this model can learn from."""
+    def __init__(self, log: StagedLog, usable: str, recency: float = 0) -> None:
+        """`usable` is the SQL condition for a row that this model can learn from.
+
+        Unless the spec has a `half_life`, a row's weight halves `recency` times over the log, but at most once a day.
+        """
         self.log, self.usable = log, usable
         self.notes: list[str] = []
         self.usable_rows, first, last = log.one(f"SELECT count(*), min(time), max(time) FROM log WHERE {usable}")
         self.period = None if first is None else (first, last)
-        self._half_life = seconds(log.spec.half_life) if self.period else 0
+        self._half_life = 0.0
+        if self.period:
+            self._half_life = seconds(log.spec.half_life) or (recency and max((last - first) / recency, seconds("1d")))
         self.weight_sql = "weight"
         if self._half_life:
             self.weight_sql = f"weight * pow(0.5, least(coalesce({last!r} - time, 0) / {self._half_life!r}, 40))"
@@ -70,7 +74,6 @@ class Lesson(ABC):
         return weight
 
 
-def with_members(settings: Settings, rows: int, sizes: Sequence[tuple[int, int]]) -> Settings:
-    """Settle the size of the ensemble, which gains less the more rows there are. `sizes`: (rows under, members)."""
-    members = settings.members or next((members for most, members in sizes if rows < most), 1)
-    return settings.model_copy(update={"members": members})
+def with_members(settings: Settings, rows: int) -> Settings:
+    """Settle the size of the ensemble, which gains less the more rows there are."""
+    return settings.model_copy(update={"members": settings.members or (4 if rows < 80_000 else 1)})

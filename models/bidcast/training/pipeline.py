@@ -60,7 +60,9 @@ def train(
         draft = stack.enter_context(replacing(out)) if run.rank == 0 else scratch / "unused"
         log = StagedLog(logs, spec, scratch)
         lessons, notes = _lessons(log, earlier, only, seed)
-        columns = earlier.manifest.columns if earlier else columns_of(spec, log.one("SELECT count(time) FROM log")[0] > 0)
+        columns = (
+            earlier.manifest.columns if earlier else columns_of(spec, log.one("SELECT count(time) FROM log")[0] > 0)
+        )
         known = log.vocabularies(columns, earlier.known if earlier else {})
         encoder = Encoder(columns, known, spec.zone)
         stores = _encode(log, encoder, lessons, scratch, seed)
@@ -112,9 +114,7 @@ def _lessons(
     return lessons, notes
 
 
-def _encode(
-    log: StagedLog, encoder: Encoder, lessons: dict[str, Lesson], scratch: Path, seed: int
-) -> dict[str, Store]:
+def _encode(log: StagedLog, encoder: Encoder, lessons: dict[str, Lesson], scratch: Path, seed: int) -> dict[str, Store]:
     """Each model's rows, on disk."""
     stores = {
         name: Store(scratch / name, encoder, lesson.rows, lesson.settings.members or 1, seed)
@@ -138,7 +138,9 @@ def _check_same_features(spec: Spec, earlier: Manifest) -> None:
             raise BidcastError(f"--from needs the {field} of that bundle, {getattr(earlier.spec, field)}")
 
 
-def _checkpoint(folder: Path | None, name: str, store: Store, spec: Spec, seed: int, earlier: Earlier | None) -> Path | None:
+def _checkpoint(
+    folder: Path | None, name: str, store: Store, spec: Spec, seed: int, earlier: Earlier | None
+) -> Path | None:
     """The file is named after all that shapes the run, so that no other run resumes from it."""
     if folder is None:
         return None

@@ -1,6 +1,7 @@
 """The click and install network: Weighted Multi-Level Feature Factorization (Rodriguez et al., 2023)."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +13,6 @@ from bidcast.settings import ResponseSettings
 from bidcast.training.layers import Dense, Embeddings, Reader, by_member, join
 from bidcast.training.store import Batch, Side
 
-import os
-X = lambda k, d: float(os.environ.get(k, d))
 
 _ENCODING_FOLDS = 10
 
@@ -30,7 +29,8 @@ class TargetEncoding(nn.Module):
     def __init__(self, encoder: Encoder, names: Sequence[str], heads: int) -> None:
         super().__init__()
         self.columns = [
-            [index for index, name in enumerate(side.categories) if name in names] for side in (encoder.request, encoder.ad)
+            [index for index, name in enumerate(side.categories) if name in names]
+            for side in (encoder.request, encoder.ad)
         ]
         place = torch.zeros(encoder.size if names else 0, dtype=torch.int64)
         ids = [each for name in names for each in encoder.vocabularies[name].all_ids]
@@ -84,51 +84,53 @@ class ResponseNetwork(nn.Module):
             reader.vectors * settings.embedding * (not mean) + reader.scalars + len(columns) * len(heads)
             for reader, columns in zip((self.request, self.ad), self.target_encoding.columns, strict=True)
         ]
-        self.first = Dense(members, self.pooled + sum(self.own), self.towers * settings.width, settings.bias)
+        self.first = Dense(members * self.towers, self.pooled + sum(self.own), settings.width)
         self.deeper = nn.ModuleList(
-            Dense(members * self.towers, settings.width, settings.width, settings.bias) for _ in range(settings.depth - 1)
+            Dense(members * self.towers, settings.width, settings.width) for _ in range(settings.depth - 1)
         )
         self.level_weights = nn.Parameter(torch.randn(settings.depth, members, 1, 1))  # the paper's w
         self.multiplier = nn.Parameter(torch.randn(members, 1, 1))  # the paper's m
         self.bias = nn.Parameter(torch.zeros(members, 1, len(heads))) if settings.bias else None
-        if settings.bias:
-            nn.init.constant_(self.level_weights, X("LW", 0.25))
+        if settings.bias:  # Start near the base rate, with partners that pass the task towers' linear part through.
+            nn.init.constant_(self.level_weights, 0.25)
             nn.init.ones_(self.multiplier)
-            with torch.no_grad():
-                for layer in (self.first,):
-                    layer.bias.view(members, self.towers, -1)[:, tasks:] = X("SB", 0.5)
+            nn.init.constant_(self.first.bias.view(members, self.towers, -1)[:, tasks:], 0.5)
         pairing = torch.zeros(tasks, settings.width, len(heads))
         for index in range(len(heads)):
             pairing[min(index, tasks - 1), :, index] = 1
         self.register_buffer("pairing", pairing.flatten(0, 1), persistent=False)
-        self.free = nn.Parameter(torch.zeros(settings.depth, members, *self.pairing.shape))
+        # Lets each head weigh the terms of an inner product in its own way, so that two heads can share a tower.
+        self.tilt = (
+            nn.Parameter(torch.zeros(settings.depth, members, *pairing.flatten(0, 1).shape))
+            if settings.funnel
+            else None
+        )
 
         # Training weighs events and non-events by `balance`; the calibration's intercept undoes that.
         self.register_buffer("balance", torch.ones(2, len(heads)))
         self.register_buffer("slope", torch.ones(len(heads)))
         self.register_buffer("intercept", torch.zeros(len(heads)))
 
-    def logits(self, request: Side, ad: Side, floor: Tensor, owner: Tensor | None, fold: Tensor | None = None) -> Tensor:
+    def logits(
+        self, request: Side, ad: Side, floor: Tensor, owner: Tensor | None, fold: Tensor | None = None
+    ) -> Tensor:
         """[members, ads, heads]: m · Σ w ⟨task tower's vector, its partner's⟩ over the levels."""
-        x = self._first_level(0, self.request, request, floor, fold)
-        if self.first.bias is not None:
-            x = x + self.first.bias
+        x = self._first_level(0, self.request, request, floor, fold) + self.first.bias.unflatten(0, (self.members, -1))
         if owner is not None:
-            x = x.index_select(1, owner)
+            x = x.index_select(2, owner)  # [members, towers, ads, width]
         if self.ad.vectors or self.own[1]:
             x = x + self._first_level(1, self.ad, ad, None, fold)
 
-        x = x.unflatten(2, (self.towers, -1)).transpose(1, 2)  # [members, towers, ads, width]
-        logits = 0 if self.bias is None else self.bias
-        for level, weight in enumerate(self.level_weights * self.multiplier):
+        weights = self.level_weights * self.multiplier * self.pairing + (0 if self.tilt is None else self.tilt)
+        levels = []
+        for level, weight in enumerate(weights):
             if level:
                 x = self.deeper[level - 1](functional.leaky_relu(x).flatten(0, 1)).unflatten(0, (self.members, -1))
-            if self.training and self.settings.noise:
-                x = x * torch.empty_like(x).normal_(1, self.settings.noise)
+            x = self._noisy(x)
             unit = functional.normalize(x, dim=3) if self.settings.similarity == "cosine" else x
             products = (unit[:, : self.tasks] * unit[:, self.tasks :]).transpose(1, 2).flatten(2)
-            logits = logits + products @ (weight * self.pairing + self.free[level] * X("FREE", 1) * self.settings.bias)
-        return logits
+            levels.append(products @ weight)
+        return reduce(torch.add, levels if self.bias is None else [*levels, self.bias])
 
     def rates(self, logits: Tensor) -> Tensor:
         """[members, ads, heads] → [members, ads, tasks]: calibrated probabilities for a shown ad."""
@@ -159,4 +161,11 @@ class ResponseNetwork(nn.Module):
         if self.pooled and vectors:
             vectors = [join(vectors, 1).sum(1, keepdim=True) / (self.request.vectors + self.ad.vectors)]
             weight = torch.cat([self.first.weight[:, : self.pooled], weight], 1)
-        return by_member(vectors, scalars, self.members) @ weight
+        x = by_member(vectors, scalars, self.members)[:, None]
+        if self.training and self.pooled:  # As in the authors' code, each tower has its own noise on its input too.
+            x = self._noisy(x.expand(-1, self.towers, -1, -1))
+        return x @ weight.unflatten(0, (self.members, -1))
+
+    def _noisy(self, x: Tensor) -> Tensor:
+        noise = self.settings.noise
+        return x * x.new_empty(x.shape).normal_(1, noise) if self.training and noise else x

@@ -66,19 +66,23 @@ class ResponseLesson(Lesson):
         }
         self.left_out = {reason: rows for reason, rows in reasons.items() if rows}
 
-        self.tasks = [task for task in _TASKS if self._learnable(task)]
+        self.tasks = list(earlier.rates) if earlier else [task for task in _TASKS if self._learnable(task)]
+        for head in self.tasks:  # Training one task alone would move the layers that the other depends on.
+            if self._tally[head][0] + self._tally[head][2] < FEWEST_ROWS:
+                why = " outside the install_window" if head == "install" and immature else ""
+                raise NothingToLearn(f"it predicts {head}s, and too few rows{why} have that label")
         if not self.tasks:
             raise NothingToLearn("; ".join(self.notes) or "no shown ad has a click or install label")
         quiet = self.usable_rows - events
         enough = max(_QUIET_ROWS_PER_EVENT * events, _FEWEST_QUIET_ROWS)
         self._kept = min(enough / max(quiet, 1), 1) if log.spec.response.rebalance else 1
         self.rows = events + round(quiet * self._kept)
-        self.settings = with_members(log.spec.response, self.rows, [(150_000, 4), (500_000, 2)])
+        self.settings = with_members(log.spec.response, self.rows)
         self.heads, self.encoded = self._choose_heads(), list[str]()
         self._earlier = earlier
         if earlier:
             self.settings = self.settings.continuing(earlier.settings)
-            self.tasks, self.heads, self.encoded = list(earlier.rates), earlier.heads, earlier.encoded
+            self.heads, self.encoded = earlier.heads, earlier.encoded
 
     def _learnable(self, task: Task) -> bool:
         yes, _, no, _ = self._tally[task]
@@ -131,6 +135,7 @@ class ResponseLesson(Lesson):
         if self.settings.rebalance:
             # Down-sampling by label only shifts the logit, so each class is weighted as if it had not been sampled.
             network.balance.copy_(torch.where(rows > 0, rows / weight, 1))
+            network.intercept.copy_((network.balance[1] / network.balance[0]).log())
         odds = weight * network.balance + 0.5
         if network.bias is not None:
             network.bias[:] = (odds[0] / odds[1]).log()
@@ -141,10 +146,11 @@ class ResponseLesson(Lesson):
             each = [network.logits(batch.request, batch.ad, batch.floor, None, batch.fold) for batch in held_out]
         logits = torch.cat([x[batch.fold, torch.arange(x.shape[1])] for x, batch in zip(each, held_out, strict=True)])
         target, weight = torch.cat([batch.target for batch in held_out]), torch.cat([b.weight for b in held_out])
-        for head, offset in enumerate((network.balance[1] / network.balance[0]).log().tolist()):
+        for head in range(len(self.heads)):
             known = ~target[:, head].isnan() & self.settings.calibrate
+            before = network.slope[head].item(), network.intercept[head].item()
             network.slope[head], network.intercept[head] = platt(
-                logits[known, head], target[known, head], weight[known], offset
+                logits[known, head], target[known, head], weight[known], *before, settled=bool(self._earlier)
             )
 
         validation = {}

@@ -13,6 +13,6 @@ def describe(manifest: Manifest) -> str:
         lines += [f"  {rows:>12,} left out: {reason}" for reason, rows in model.left_out.items()]
         lines += [f"  {score:>12.4f} validation {name}" for name, score in model.validation.items()]
         if market and model is market:
-            lines.append(f"  {' and '.join(market.auctions)} price, up to {market.edges[-1]:g} {manifest.spec.currency}")
+            lines.append(f"  {' and '.join(market.auctions)} price, up to {market.top:g} {manifest.spec.currency}")
             lines += ["  wins_only: the log has no lost auction, so the market may look too cheap"] * market.wins_only
     return "\n".join(lines + [""] * bool(manifest.notes) + [f"note: {note}" for note in manifest.notes])

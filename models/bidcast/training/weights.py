@@ -32,7 +32,7 @@ class Earlier:
     def networks(self, encoder: Encoder) -> Networks:
         market, response = self.manifest.win_price, self.manifest.response
         networks = Networks(
-            WinPriceNetwork(encoder, market.settings, Bins(market.edges), market.baseline) if market else None,
+            WinPriceNetwork(encoder, market.settings, Bins(market.bins), market.baseline) if market else None,
             ResponseNetwork(encoder, response.settings, response.heads, response.encoded) if response else None,
         )
         for name, network in networks.named_children():

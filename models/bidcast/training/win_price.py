@@ -10,9 +10,6 @@ from bidcast.settings import WinPriceSettings
 from bidcast.training.layers import Dense, Embeddings, Reader, by_member
 from bidcast.training.store import Batch, Side
 
-import os
-X = lambda k, d: float(os.environ.get(k, d))
-
 
 def overlap(places: Tensor, bins: int) -> Tensor:
     """[rows, bins]: the share of each bin that lies in each row's interval."""
@@ -21,17 +18,36 @@ def overlap(places: Tensor, bins: int) -> Tensor:
 
 
 def gaussian(position: Tensor, sigma: float) -> Tensor:
-    """[bins, bins]: row y is the label distribution of bin y, a normal density. σ = 0 gives the one-hot label."""
+    """[bins, bins]: row y is the normal density around bin y. σ = 0 gives the one-hot label."""
     if sigma == 0:
         return torch.eye(len(position))
-    return torch.exp(-0.5 * ((position[:, None] - position) / sigma) ** 2) / (sigma * (2 * torch.pi) ** 0.5)
+    density = torch.exp(-0.5 * ((position[:, None] - position) / sigma) ** 2) / (sigma * (2 * torch.pi) ** 0.5)
+    return density * (density > 1e-9)  # Denormal numbers make a matrix product many times slower.
+
+
+def label_distributions(baseline: Tensor, sigma: float, keep_peaks: bool) -> Tensor:
+    """[bins, bins]: LDL's target for a price in each bin. The price 0 and the open bin are never smoothed.
+
+    With `keep_peaks`, neighbours share the label in proportion to how common they are, so a peak stays a peak.
+    """
+    labels = gaussian(torch.arange(len(baseline) - 2.0), sigma)
+    if keep_peaks:
+        labels = functional.normalize(labels * baseline[1:-1], p=1, eps=1e-30)
+    return torch.block_diag(torch.ones(1), labels, torch.ones(1))
+
+
+def coupling(baseline: Tensor) -> Tensor:
+    """[bins, bins]: mixes each bin's output weights with its neighbours', so that bins near in rank learn together."""
+    rank = (torch.linspace(0, 1, len(baseline)) + baseline.cumsum(0) - baseline / 2) / 2
+    near, far = (functional.normalize(gaussian(rank, sigma), dim=0) for sigma in (0.02, 0.1))
+    return 0.7 * torch.eye(len(rank)) + 0.5 * near + 0.5 * far
 
 
 class WinPriceNetwork(nn.Module):
     prior: Tensor
     labels: Tensor
-    basis: Tensor
-    middle: Tensor
+    coupling: Tensor
+    per_middle: Tensor
 
     def __init__(self, encoder: Encoder, settings: WinPriceSettings, bins: Bins, baseline: list[float]) -> None:
         super().__init__()
@@ -43,25 +59,20 @@ class WinPriceNetwork(nn.Module):
         self.hidden = nn.ModuleList(
             Dense(self.copies, settings.width if level else inputs, settings.width) for level in range(settings.depth)
         )
-        mass = torch.tensor(baseline)
-        self.register_buffer("prior", mass.log(), persistent=False)
-        k = torch.arange(len(bins)).float()
-        inner = (k > 0) & (k < len(bins) - 1)
-        labels = gaussian(k, settings.sigma) * inner
-        if settings.censoring:
-            labels = labels * mass
-            labels = labels / labels.sum(1, keepdim=True).clamp(min=1e-30)
-        labels = torch.where(inner[:, None], labels, torch.eye(len(bins)))
-        self.register_buffer("labels", labels, persistent=False)
-
-        rank = k / len(bins)
-        basis = sum(X(f"A{i}", a) * functional.normalize(gaussian(rank, s), dim=0) for i, (a, s) in enumerate([(1, 0), (0.3, 0.02), (0.3, 0.1)]))
-        self.register_buffer("basis", basis, persistent=False)
         self.output = Dense(self.copies, settings.width, len(bins))
-        nn.init.zeros_(self.output.weight)
-        self.register_buffer("middle", torch.tensor(bins.middle).float(), persistent=False)
-        self.near = Dense(self.copies, settings.width, 4)
-        nn.init.zeros_(self.near.weight)
+        self.near_floor = Dense(self.copies, settings.width, 2) if settings.floor_aware else None
+        for layer in filter(None, (self.output, self.near_floor)):  # Training starts from the baseline.
+            for parameter in layer.parameters():
+                nn.init.zeros_(parameter)
+
+        mass = torch.tensor(baseline)
+        for name, buffer in {
+            "prior": mass.log(),
+            "labels": label_distributions(mass, settings.sigma, settings.peaks > 0),
+            "coupling": coupling(mass) if settings.coupled else torch.eye(len(bins)),
+            "per_middle": 1 / torch.tensor(bins.middle).clamp(min=1e-20).float(),
+        }.items():
+            self.register_buffer(name, buffer, persistent=False)
 
     def logits(self, request: Side, floor: Tensor, second: Tensor) -> Tensor:
         """[members, rows, bins]"""
@@ -69,37 +80,41 @@ class WinPriceNetwork(nn.Module):
         x = by_member(vectors, [*scalars, second.float()[:, None]], self.copies)
         for layer in self.hidden:
             x = functional.relu(layer(x))
-        x = functional.dropout(x, self.settings.dropout, self.training)
-        logits = x @ (self.output.weight @ self.basis) + (self.output.bias @ self.basis + self.prior)
-        if X("NEAR", 0):
-            ratio = floor[:, None] / self.middle.clamp(min=1e-30)
-            under = (ratio >= 1).float()
-            r = ratio.clamp(max=1) * (1 - under)
-            shapes = torch.stack([under, r, r**4, r**16], 1) * X("NEAR", 0)
-            logits = logits + (self.near(x).transpose(0, 1) @ shapes).transpose(0, 1)
+        logits = x @ (self.output.weight @ self.coupling) + (self.output.bias @ self.coupling + self.prior)
+        if self.near_floor:
+            # Two shapes that move with the floor: the bins under it, and the crowd of bids just above it.
+            ratio = floor[:, None] * self.per_middle
+            under = (ratio >= 0.99999).float()
+            closeness = (ratio * (1 - under)).square().square()
+            lift = self.near_floor(x) / 2
+            logits = logits + (lift.transpose(0, 1) @ torch.stack([under, closeness], 1)).transpose(0, 1)
         if self.settings.separate_markets:
             logits = torch.where(second[:, None], *logits.chunk(2))
         return logits
 
     def mass(self, request: Side, floor: Tensor, second: Tensor) -> Tensor:
         """[rows, bins]: what is exported."""
-        if X("GEO", 0):
-            return self.logits(request, floor, second).mean(0).softmax(1)
         return self.logits(request, floor, second).softmax(2).mean(0)
 
     def forward(self, batch: Batch) -> Tensor:
-        """[members, rows]: each row's weighted loss. In validation, that is its interval's negative log probability.
+        """[members, rows]: the weighted negative log probability of each row's interval.
 
-        Training uses the cross entropy against the row's label distribution. Its hard part is the network's own
-        distribution within the interval, which has the same gradient as the interval's log probability.
+        Its gradient is that of LDL's cross entropy: the predicted distribution less the row's label distribution.
+        Before smoothing, the label is the network's own distribution within the interval, which is one-hot for a
+        seen price. Writing the gradient out saves autograd several passes over [members, rows, bins].
         """
-        log_mass = self.logits(batch.request, batch.floor, batch.second).log_softmax(2)
-        inside = log_mass.detach().clamp(min=-60).exp() * overlap(batch.target, log_mass.shape[2])
-        probability = inside.sum(2, keepdim=True)
-        if not self.training:
-            return -probability[:, :, 0].log() * batch.weight
-        label = inside / probability
-        if self.settings.smoothing and self.settings.sigma:
-            share = self.settings.smoothing * (batch.target[:, :1] > 0 if self.settings.censoring else 1)
-            label = label + share * (label @ self.labels - label)
-        return -(label * log_mass).sum(2) * batch.weight
+        logits = self.logits(batch.request, batch.floor, batch.second)
+        with torch.no_grad():
+            mass = logits.softmax(2)
+            label = mass.clamp(min=1e-20).mul_(overlap(batch.target, mass.shape[2]))
+            probability = label.sum(2, keepdim=True)
+            loss = -probability[:, :, 0].log() * batch.weight
+            if not self.training:
+                return loss
+            label /= probability
+            if smoothing := self.settings.smoothing:
+                at_floor = (batch.target[:, :1] == 0) & self.settings.floor_aware
+                label.lerp_(label @ self.labels, smoothing * ~at_floor)
+            gradient = mass.sub_(label).mul_(batch.weight[:, None])
+        surrogate = (logits * gradient).sum(2)
+        return loss + (surrogate - surrogate.detach())

@@ -31,10 +31,11 @@ class WinPriceLesson(Lesson):
         first, telling = log.one(
             f"SELECT count(*), count(*) FILTER (low = high OR NOT won) FROM log WHERE {usable} AND NOT second"
         )
+        self._first_price = bool(telling)
         if first and not telling:
             usable += " AND second"
             self.left_out["first price, with no loss or min_to_win in the log to show the market"] = first
-        super().__init__(log, usable)
+        super().__init__(log, usable, log.spec.win_price.recency)
         self.rows = self.usable_rows
         if self.rows < FEWEST_ROWS:
             raise NothingToLearn(
@@ -57,23 +58,25 @@ class WinPriceLesson(Lesson):
 
         sample = log.sample(f"low, high, floor, {self.weight_sql} AS weight", usable, self.rows, 100_000)
         low, high, floor, weight = (column.to_numpy() for column in sample.columns)
-        self.settings = with_members(log.spec.win_price, self.rows, [(150_000, 4), (500_000, 2)])
+        self.settings = with_members(log.spec.win_price, self.rows)
+        if self.settings.smoothing is None:  # Smoothing trades noise for bias, and a large log has little noise.
+            share = min(0.15 * 30_000 / self.rows, 0.3) * (self.rows < 200_000)
+            self.settings = self.settings.model_copy(update={"smoothing": share})
         if earlier:
             self.settings = self.settings.continuing(earlier.settings)
-            self.edges, self.baseline = bins.extended(earlier.edges, earlier.baseline, top)
+            self.ranges, self.baseline = bins.extended(earlier.bins, earlier.baseline, top)
         else:
-            self.edges = bins.cut(low, high, floor, top, self.settings)
-        self.bins = Bins(self.edges)
-        places = bins.positions(self.bins, low, high, floor, self.settings.censoring)
-        self.seen_share = float(np.mean((low == high) & (low > floor)))
+            self.ranges = bins.cut(low, high, floor, top, self.settings)
+        self.bins = Bins(self.ranges)
+        places = bins.positions(self.bins, low, high, floor, self.settings.floor_aware)
         if not earlier:
             self.baseline = bins.marginal(places, weight, len(self.bins)).tolist()
 
     def examples(self, chunk: pa.Table) -> tuple[NDArray[np.int64], NDArray[Any], Floats]:
         low, high, floor, second = (chunk[name].to_numpy() for name in ("low", "high", "floor", "second"))
         weight = self.weights(chunk)
-        rows = np.flatnonzero(~np.isnan(low) & (weight > 0) & (second | (" AND second" not in self.usable)))
-        places = bins.positions(self.bins, low[rows], high[rows], floor[rows], self.settings.censoring)
+        rows = np.flatnonzero(~np.isnan(low) & (weight > 0) & (second | self._first_price))
+        places = bins.positions(self.bins, low[rows], high[rows], floor[rows], self.settings.floor_aware)
         return rows, places, weight[rows] / self._mean_weight
 
     def network(self, encoder: Encoder) -> WinPriceNetwork:
@@ -94,7 +97,7 @@ class WinPriceLesson(Lesson):
             validation={"interval_loss": loss / weight, "interval_loss_without_features": plain / weight},
             history=history,
             settings=self.settings,
-            edges=self.edges,
+            bins=self.ranges,
             baseline=self.baseline,
             grid=bins.grid(self.bins, self.baseline, _GRID),
             auctions=self.auctions,
