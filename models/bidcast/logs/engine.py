@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
+_LOCAL = dict.fromkeys(
+    ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_file_cache"), False
+)
+
 
 @contextmanager
-def cursor() -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection of its own, since a new query ends the one that a connection is streaming."""
+def cursor(spill: Path | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection of its own, since a new query ends the one that a connection is streaming.
+
+    An aggregate that may outgrow memory needs a `spill` folder.
+    """
     try:
-        with _database().cursor() as connection:
+        with _spilling(spill) if spill else _database().cursor() as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield connection
     except RuntimeError as error:
@@ -36,13 +44,9 @@ def literal(text: str) -> str:
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "enable_external_file_cache": False,
-            "memory_limit": "1GB",
-            "temp_directory": "",  # No query here sorts or joins, so none spills or leaves a scratch file.
-            "threads": 1,
-        }
-    )
+    return duckdb.connect(config={**_LOCAL, "memory_limit": "1GB", "temp_directory": "", "threads": 1})
+
+
+def _spilling(folder: Path) -> duckdb.DuckDBPyConnection:
+    # One thread, so that sums of floats, and with them the trained model, are the same in every run.
+    return duckdb.connect(config={**_LOCAL, "memory_limit": "400MB", "temp_directory": str(folder), "threads": 1})

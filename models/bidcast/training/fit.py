@@ -2,8 +2,10 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import torch
@@ -29,8 +31,10 @@ class Run:
 
     seed: int
     device: torch.device
+    threads: int = 1
     rank: int = 0
     world: int = 1
+    stop: Event = field(default_factory=Event)  # set when the other model failed, or the user interrupted
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def schedule(store: Store, settings: FitSettings, warm: bool) -> Schedule:
     batch_size = settings.batch_size or int(2 ** min(max(round(math.log2(3 * store.rows**0.5)), 6), 12))
     per_epoch = store.steps(batch_size)
     epochs = settings.epochs or (
-        min(max(3e6 / store.rows, 1), _WARM_EPOCHS if warm else 30) if settings.averaging else 200
+        min(max(3e6 / store.rows, 1), _WARM_EPOCHS if warm else 25) if settings.averaging else 200
     )
     steps = max(round(epochs * per_epoch), 1)
     return Schedule(batch_size, per_epoch, steps, max(min(max(per_epoch, 25), steps // 8), 1))
@@ -63,6 +67,11 @@ def fit(
 ) -> list[Check]:
     """Train `network`, whose forward gives losses [members, rows], and leave it at its best validation loss."""
     plan = schedule(store, settings, warm)
+    # Both hold for this thread. Small batches gain nothing from more threads, which crawl on a busy machine.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(run.threads if plan.batch_size >= 2048 else 1)
+    if run.device.type == "cuda":
+        torch.cuda.set_device(run.device)
     network.to(run.device)
     held_out = store.held_out(run.device)
     embeddings = next(module for module in network.modules() if isinstance(module, Embeddings))
@@ -86,11 +95,14 @@ def fit(
     batches = store.shuffled(plan.batch_size, state["step"], run.rank, run.world, run.device)
     with tqdm(desc=name, total=plan.steps, initial=state["step"], disable=run.rank > 0 or None, leave=False) as bar:
         while state["step"] < plan.steps and state["stale"] < _PATIENCE:
-            torch.manual_seed(hash((run.seed, run.rank, state["step"])))  # A resumed run draws the same noise.
+            # Seeded at each check, so that a resumed run draws the same noise.
+            embeddings.random = torch.Generator(run.device).manual_seed(hash((run.seed, run.rank, state["step"])))
             network.train()
             steps = range(state["step"] + 1, min(state["step"] + plan.check_every, plan.steps) + 1)
             total = torch.zeros((), device=run.device)
             for step, batch in zip(steps, batches, strict=False):
+                if run.stop.is_set():
+                    raise CancelledError
                 losses = model(batch)
                 loss = (losses * ~_held_out(batch, len(losses))).sum() * (run.world / plan.batch_size)
                 loss.backward()
@@ -99,7 +111,6 @@ def fit(
                     optimizer.zero_grad()
                 total += loss.detach() / len(losses)
                 if settings.averaging and (step % average_every == 0 or step == steps[-1]):
-                    _flush(network)
                     _average(averaged, network, min(3 * average_every / step, 1))
                 bar.update()
 
@@ -117,6 +128,7 @@ def fit(
                     torch.save(state | {"parts": [part.state_dict() for part in parts]}, file)
 
     network.load_state_dict(state["best"])
+    _flush(network)
     embeddings.sparse = False
     network.eval().cpu()
     return [Check(epoch=epoch, training_loss=loss, validation_loss=held) for epoch, loss, held in state["checks"]]
@@ -139,7 +151,7 @@ def _validation_loss(network: nn.Module, held_out: list[Batch], run: Run) -> flo
 
 @torch.no_grad()
 def _flush(network: nn.Module) -> None:
-    """Shrinkage drives weights toward zero. Products of such weights are denormal, and many times slower to compute."""
+    """Zero the weights that shrinkage has all but removed. Their products would be denormal, and slow to serve."""
     for parameter in network.parameters():
         parameter.copy_(nn.functional.hardshrink(parameter, 1e-10))
 

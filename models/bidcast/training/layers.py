@@ -40,11 +40,14 @@ class Embeddings(nn.Module):
         self.unknown_rate = settings.unknown_rate
         self.categories = len(encoder.vocabularies)
         self.sparse = False  # whether gradients name their rows; the fit loop decides
+        self.random: torch.Generator | None = None  # its network's own, since the two networks train side by side
 
     def forward(self, ids: Tensor, unknown: Tensor) -> Tensor:
         """Training swaps some ids for their feature's `unknown`, which is how that vector gets trained."""
         if self.training and self.unknown_rate:
-            ids = torch.where(torch.rand(ids.shape, device=ids.device) < self.unknown_rate, unknown, ids)
+            ids = torch.where(
+                torch.rand(ids.shape, generator=self.random, device=ids.device) < self.unknown_rate, unknown, ids
+            )
         return functional.embedding(ids, self.table, sparse=self.sparse)
 
     @torch.no_grad()

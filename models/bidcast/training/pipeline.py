@@ -3,7 +3,8 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,10 +16,11 @@ from torch import distributed
 from tqdm import tqdm
 
 from bidcast.atomic import replacing
-from bidcast.bundle import Bundle, Manifest
+from bidcast.bundle import Bundle, Manifest, Training
 from bidcast.errors import BidcastError
 from bidcast.features import HOUR, Encoder, columns_of
 from bidcast.logs.encoding import encode
+from bidcast.logs.files import find_files
 from bidcast.spec import Spec
 from bidcast.training import weights
 from bidcast.training.export import Networks, export
@@ -49,7 +51,7 @@ def train(
 
     With `start`, training goes on from that bundle's weights, and a model that is not trained is kept from it.
     """
-    if any(out.resolve() == log.resolve() for log in logs):
+    if any(out.resolve() == log.resolve() for log in find_files(logs)):
         raise BidcastError(f"{out}: this is one of the logs; write the bundle elsewhere")
     earlier = Earlier(Bundle.read(start)) if start else None
     if earlier:
@@ -72,18 +74,20 @@ def train(
         saved = {name: _checkpoint(checkpoint, name, stores[name], spec, seed, earlier) for name in lessons}
         for name, lesson in lessons.items():
             torch.manual_seed(seed)
-            network: Any = lesson.network(encoder)
-            warm = models.get(name)
-            if earlier and warm:
+            setattr(networks, name, network := lesson.network(encoder))
+            if earlier and models[name]:
                 earlier.load(name, network, encoder)
             else:
                 lesson.measure(network, stores[name])
-            history = fit(network, stores[name], lesson.settings, run, TITLES[name], saved[name], bool(warm))
-            if not warm:
-                network.embeddings.forget(stores[name].seen, encoder)
-            models[name] = lesson.finish(network, stores[name], history).since(warm)
-            setattr(networks, name, network)
 
+        def learn(name: str) -> Training:
+            network, lesson, store, warm = getattr(networks, name), lessons[name], stores[name], models.get(name)
+            history = fit(network, store, lesson.settings, run, TITLES[name], saved[name], bool(warm))
+            if not warm:
+                network.embeddings.forget(store.seen, encoder)
+            return lesson.finish(network, store, history).since(warm)
+
+        models |= _side_by_side(learn, list(lessons), run)
         manifest = Manifest(trained_at=datetime.now(UTC), spec=spec, columns=columns, notes=notes, **models)
         if run.rank == 0:
             parts = export(networks, next(iter(stores.values()))), msgspec.json.encode(known), weights.pack(networks)
@@ -92,6 +96,16 @@ def train(
         if file and run.rank == 0:
             file.unlink(missing_ok=True)
     return manifest
+
+
+def _side_by_side(learn: Callable[[str], Training], names: list[str], run: Run) -> dict[str, Training]:
+    """Each model on a thread of its own. Processes that exchange gradients must take them in turn."""
+    with ThreadPoolExecutor(len(names) if run.world == 1 else 1) as pool:
+        try:
+            running = {pool.submit(learn, name): name for name in names}
+            return {running[done]: done.result() for done in as_completed(running)}
+        finally:
+            run.stop.set()
 
 
 def _lessons(
@@ -159,13 +173,13 @@ def _processes(seed: int, name: str) -> Iterator[Run]:
         torch.zeros(1, device=device)
     except (RuntimeError, AssertionError) as error:
         raise BidcastError(f"--device {name}: {str(error).splitlines()[0]}") from None
-    if not distributed.is_torchelastic_launched():
-        yield Run(seed, device)
-        return
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield Run(seed, device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    threads = torch.get_num_threads()
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, threads)
+        torch.set_num_threads(1)
+        if distributed.is_torchelastic_launched():
+            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            stack.callback(distributed.destroy_process_group)
+            yield Run(seed, device, threads, distributed.get_rank(), distributed.get_world_size())
+        else:
+            yield Run(seed, device, max(threads // 2, 1))

@@ -168,4 +168,8 @@ class ResponseNetwork(nn.Module):
 
     def _noisy(self, x: Tensor) -> Tensor:
         noise = self.settings.noise
-        return x * x.new_empty(x.shape).normal_(1, noise) if self.training and noise else x
+        return (
+            x * x.new_empty(x.shape).normal_(1, noise, generator=self.embeddings.random)
+            if self.training and noise
+            else x
+        )

@@ -29,7 +29,7 @@ class WinPriceLesson(Lesson):
         usable = "low IS NOT NULL AND weight > 0"
         # Wins alone at first price show only what the bidder offered.
         first, telling = log.one(
-            f"SELECT count(*), count(*) FILTER (low = high OR NOT won) FROM log WHERE {usable} AND NOT second"
+            f"SELECT count(*), count(*) FILTER (told OR NOT won) FROM log WHERE {usable} AND NOT second"
         )
         self._first_price = bool(telling)
         if first and not telling:
