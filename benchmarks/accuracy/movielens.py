@@ -64,7 +64,7 @@ def scores(folder, sigmoid, statistics, batch_size, seeds):
 
     def predict(network, side, rows=slice(None)):
         side = side._replace(ids=side.ids[rows], numbers=side.numbers[rows])
-        output = network.logits(side, side, torch.zeros(len(side.ids)), None)[0, :, 0]  # No feature is the ad's.
+        output = network.logits(side, side, torch.zeros(len(side.ids)), None)[0, 0]  # No feature is the ad's.
         return output.sigmoid() if sigmoid else output
 
     for seed in range(seeds):

@@ -44,26 +44,26 @@ def first_price_bids(curves: Curves, rows: Ints, value: Floats, cap: Floats) -> 
     best of those peaks, each held within its bin, the floor and the cap.
     """
     bins = curves.bins
-    cap = np.minimum(cap, bins.top)
     k = slice(bins.start[:-1].searchsorted(cap.max(), "right"))
 
-    # For each request and bin: the part of the bin that is above the floor, and the curve's line over it.
+    # For each request and bin: the stretch from the bin, or the floor, to the next bin, and the curve's line over it.
     start = np.maximum(bins.start[k], curves.floor[:, None])
-    room = bins.end[k] - start
+    room = bins.start[1:][k] - start
     slope = curves.mass[:, k] * bins.per_width[k] * (room > 0)
     height = (curves.through[:, k] - slope * room) * (room >= 0)
-    peak = start + height / np.maximum(slope, 1e-300)
+    lines = np.array([start, np.maximum(room, 0), slope, height, (start + height / np.maximum(slope, 1e-300)) / 2])
 
     # For each ad and bin: how far into the bin to bid, and what that earns. These arrays are large, so work in place.
-    start, room, slope, height, step = np.array([start, room, slope, height, peak]).take(rows, 1)
-    np.subtract(value[:, None], step, out=step)
-    step /= 2
-    reach = cap[:, None] - start
-    np.maximum(np.minimum(step, np.minimum(room, reach, out=room), out=step), 0, out=step)
+    start, room, slope, height, step = lines.take(rows, 1)
+    if len(capped := (cap < value).nonzero()[0]):
+        reach = cap[capped, None] - start[capped]
+        room[capped] = np.minimum(room[capped], np.maximum(reach, 0))
+        height[capped] *= reach >= 0
+    np.subtract(value[:, None] / 2, step, out=step)
+    np.minimum(step, room, out=step).clip(0, np.inf, out=step)
     bids = np.add(start, step, out=start)
     surplus = np.multiply(slope, step, out=slope)
     surplus += height
     surplus *= np.subtract(value[:, None], bids, out=height)
-    np.putmask(surplus, reach < 0, -1)
-    best: Floats = np.minimum(bids[np.arange(len(rows)), surplus.argmax(1)], cap)
+    best: Floats = np.minimum(bids[np.arange(len(rows)), surplus.argmax(1)], np.minimum(cap, bins.top))
     return best

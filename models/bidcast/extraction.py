@@ -23,13 +23,13 @@ class Extractor:
         found = {}
         for name, kind, places in self._features:
             for root, path in places:
-                if root == "request":
-                    value = paths.find(request, path)
-                elif root == "imp":
-                    value = paths.find(imp, path)
+                if root == "formats":
+                    value: Any = [offered for offered in _FORMATS if imp.get(offered) is not None]
                 else:
-                    value = [offered for offered in _FORMATS if imp.get(offered) is not None]
-                if value is not None and (value := _usable(value, kind)) is not None:
+                    value = paths.find(request if root == "request" else imp, path)
+                if type(value) is not int and value is not None:
+                    value = _usable(value, kind)
+                if value is not None:
                     found[name] = value
                     break
         return found

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -59,7 +60,7 @@ class Plan:
                     self.head.imps.append(ImpError(imp.id, str(answer)))
                     break
             else:
-                self.head.imps.append(imp.reply(cast(Sequence[Reply], own)))
+                self.head.imps.append(imp.reply(cast("Sequence[Reply]", own)))
         return self.head
 
     def _bidders_own(self, request: wire.Request, error: RequestError) -> RequestError | None:
@@ -89,10 +90,15 @@ class Translator:
             )
         envelope = _envelope(body)
         request, candidates = envelope.request, envelope.candidates
-        sent = as_list(request.get("imp"))
+        _check_nesting(request)
+        sent, size = as_list(request.get("imp")), len(body) if isinstance(body, bytes) else 0
         if not 0 < len(sent) <= limits.IMPRESSIONS:
             raise RequestError(f"expected 1 to {limits.IMPRESSIONS} impressions", "imp")
-        if candidates and sum(len(sent) if ad.imp is None else 1 for ad in candidates) > limits.PAIRS:
+        _check_size(size * len(sent))
+        # Most candidates are for any impression and have no terms of their own, and then need no sorting.
+        special = [ad for ad in candidates or () if ad.imp is not None or ad.deal is not None or ad.duration]
+        named = [str(ad.imp) for ad in special if ad.imp is not None]
+        if (len(candidates or ()) - len(named)) * len(sent) + len(named) > limits.PAIRS:
             raise RequestError(f"more than {limits.PAIRS} pairs of an impression and a candidate", "candidates")
 
         warnings = []
@@ -101,15 +107,18 @@ class Translator:
             warnings.append(f"`at` is not 1 or 2; answered as a {auction}-price auction")
         if (allowed := request.get("cur")) and self._currency not in [str(c).strip().upper() for c in as_list(allowed)]:
             warnings.append(f"`cur` does not allow {self._currency}, the currency of this reply")
-        if candidates and (named := {str(ad.imp) for ad in candidates if ad.imp is not None}):
-            named -= {str(imp.get("id")) for imp in sent if type(imp) is dict}
-            warnings += ["a candidate names an impression that the request does not have"] * bool(named)
+        if named and not {str(imp.get("id")) for imp in sent if type(imp) is dict}.issuperset(named):
+            warnings.append("a candidate names an impression that the request does not have")
 
-        imps = [self._impression(envelope, imp, auction) for imp in sent]
+        imps = [self._impression(envelope, imp, auction, bool(special)) for imp in sent]
         head = OpenRtbReply(_id(request), self._model, self._currency, [], warnings or UNSET)
-        return Plan(head, envelope, imps, [flat for imp in imps if type(imp) is Impression for flat in imp.requests])
+        requests = [flat for imp in imps if type(imp) is Impression for flat in imp.requests]
+        _check_size(size * len(requests))
+        return Plan(head, envelope, imps, requests)
 
-    def _impression(self, envelope: OpenRtbEnvelope, imp: Any, auction: Auction) -> Impression | ImpError:
+    def _impression(
+        self, envelope: OpenRtbEnvelope, imp: Any, auction: Auction, special: bool
+    ) -> Impression | ImpError:
         if type(imp) is not dict:
             return ImpError(None, "expected an object")
         features = self.extractor.features(envelope.request, imp)
@@ -120,14 +129,12 @@ class Translator:
             flat = wire.Request(
                 name, envelope.time, auction, terms.open_floor(imp, self.rates), features, envelope.bids
             )
-            if ads is None:
-                return Impression(name, [flat])
-            ads = [ad for ad in ads if ad.imp is None or terms.same_id(name, ad.imp)]
-            if terms.is_private(imp) or any(ad.deal is not None or ad.duration for ad in ads):
-                return self._split(flat, imp, auction, ads)
+            if ads and (special or terms.is_private(imp)):
+                own = [ad for ad in ads if ad.imp is None or terms.same_id(name, ad.imp)]
+                return self._split(flat, imp, auction, own)
         except ImpressionError as error:
             return ImpError(name, str(error))
-        flat.candidates = cast(list[Candidate], ads)
+        flat.candidates = ads  # type: ignore[assignment]  # A list is invariant, but this one is only read.
         return Impression(name, [flat])
 
     def _split(
@@ -135,7 +142,8 @@ class Translator:
     ) -> Impression:
         """Score each candidate under its own floor and auction type, both of which the market depends on."""
         offers = {(ad.deal, ad.duration) for ad in ads}
-        terms_of = {offer: terms.candidate_terms(imp, auction, self.rates, *offer) for offer in offers}
+        deals = terms.deals(imp)
+        terms_of = {offer: terms.candidate_terms(imp, deals, auction, self.rates, *offer) for offer in offers}
         groups: dict[tuple[float, Auction], tuple[int, list[Candidate]]] = {(flat.floor or 0.0, auction): (0, [])}
         places: list[tuple[int, int, Terms | None]] = []
         for ad in ads:
@@ -155,18 +163,20 @@ class Translator:
 
 def _envelope(body: bytes | Mapping[str, Any]) -> OpenRtbEnvelope:
     """The body is an envelope, or an exchange's request as it was sent."""
-    if isinstance(body, bytes):
-        _check_nesting(body)
-    try:
-        return _parse_envelope(body)
-    except RequestError:
-        request = _parse_object(body)
-        if "request" in request and "imp" not in request:
-            raise
-        return OpenRtbEnvelope(request)
+    if isinstance(body, bytes) and b'"request"' in body:
+        with suppress(RequestError):  # A native impression has a field of that name too.
+            return _parse_envelope(body)
+    request = _parse_object(body)
+    return _parse_envelope(body) if "request" in request and "imp" not in request else OpenRtbEnvelope(request)
 
 
-def _check_nesting(body: bytes) -> None:
+def _check_size(repeated: int) -> None:
+    if repeated > limits.REPEATED_BYTES:
+        raise RequestError(f"the body's size times its impressions is over {limits.REPEATED_BYTES} bytes", status=413)
+
+
+def _check_nesting(request: dict[str, Any]) -> None:
+    body = wire.encode(request)  # Quicker to write out and count than to walk.
     if body.count(b"{") + body.count(b"[") > limits.NESTING:
         opens = np.frombuffer(_ALL_BUT_BRACKETS.sub(b"", body), np.uint8) & 2  # set in { and [, clear in } and ]
         if (opens.astype(np.int32) - 1).cumsum().max(initial=0) > limits.NESTING:

@@ -37,15 +37,26 @@ def is_private(imp: dict[str, Any]) -> bool:
     return "pmp" in imp and _number(find(imp, ("pmp", "private_auction"))) == 1
 
 
+def deals(imp: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """By id. Of two with one id, the first counts."""
+    listed = _objects(find(imp, ("pmp", "deals")))
+    return {str(deal["id"]): deal for deal in reversed(listed) if deal.get("id") is not None}
+
+
 def candidate_terms(
-    imp: dict[str, Any], auction: Auction, rates: Mapping[str, float], deal_id: object, duration: float | None
+    imp: dict[str, Any],
+    offered: Mapping[str, dict[str, Any]],
+    auction: Auction,
+    rates: Mapping[str, float],
+    deal_id: object,
+    duration: float | None,
 ) -> Terms:
     """The floor is the deal's, else the video's or audio's for the duration, else the impression's."""
-    floor = _duration_floor([*_objects(imp.get("video")), *_objects(imp.get("audio"))], duration)
+    floor = _duration_floor(_objects([*as_list(imp.get("video"))[:1], *as_list(imp.get("audio"))[:1]]), duration)
     floor = open_floor(imp, rates) if floor is None else _converted(floor, imp, rates)
     if deal_id is None:
         return Terms(floor, auction, "a private auction takes bids on its deals only" if is_private(imp) else None)
-    deal = next((deal for deal in _objects(find(imp, ("pmp", "deals"))) if same_id(deal.get("id"), deal_id)), None)
+    deal = offered.get(str(deal_id))
     if deal is None:
         return Terms(floor, auction, "the impression does not offer this deal")
     own = [price for price in (_price(deal, "bidfloor"), _duration_floor([deal], duration)) if price is not None]
@@ -67,7 +78,9 @@ def _duration_floor(offers: list[dict[str, Any]], duration: float | None) -> flo
     for offer in offers:
         if per_second := _price(offer, "mincpmpersec"):
             floors.append(per_second * duration)
-        for span in _objects(offer.get("durfloors")):
+        if len(spans := as_list(offer.get("durfloors"))) > limits.DURATION_FLOORS:
+            raise ImpressionError(f"more than {limits.DURATION_FLOORS} durfloors")
+        for span in _objects(spans):
             # An absent end is NaN, which compares false, so that the range is open there.
             if not (duration < _number(span.get("mindur")) or duration > _number(span.get("maxdur"))):
                 floors.append(_price(span, "bidfloor") or 0.0)

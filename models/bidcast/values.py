@@ -30,7 +30,7 @@ def category(value: object) -> str | None:
     text = str(value)
     if len(text) > limits.TEXT:
         raise ValueError(f"longer than {limits.TEXT} characters")
-    text = text.strip().casefold()
+    text = text.strip().casefold().replace("\xa0", " ")
     if text.endswith("0") and (whole := _WHOLE.fullmatch(text)):
         return whole[1]
     return _TRUTH.get(text, text) or None
@@ -52,7 +52,13 @@ def country(value: object) -> str | None:
 
 def tags(value: object) -> list[Any]:
     """The raw tags in a list, in comma-separated text or in a single value. Each is then a category."""
-    found = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    found = (
+        value.split(",", limits.TAGS)
+        if isinstance(value, str)
+        else value
+        if isinstance(value, list | tuple)
+        else [value]
+    )
     if len(found) > limits.TAGS:
         raise ValueError(f"more than {limits.TAGS} tags")
     return list(found)

@@ -17,7 +17,7 @@ PIECES = 16
 
 
 class Dense(nn.Module):
-    """`stack` independent linear layers: [stack, rows, inputs] → [stack, rows, outputs]."""
+    """`stack` independent linear layers: [stack, inputs, rows] → [stack, outputs, rows]."""
 
     def __init__(self, stack: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class Dense(nn.Module):
         self.bias = nn.Parameter(torch.empty(stack, 1, outputs).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x @ self.weight + self.bias
+        return self.weight.mT @ x + self.bias.mT
 
 
 class Embeddings(nn.Module):
@@ -78,7 +78,7 @@ class PiecewiseLinear(nn.Module):
     def __init__(self, numbers: int, width: int) -> None:
         super().__init__()
         for name in ("start", "per_width", "mean"):
-            self.register_buffer(name, torch.zeros(numbers, 1, PIECES))
+            self.register_buffer(name, torch.zeros(numbers, PIECES, 1))
         self.weight = nn.Parameter(torch.zeros(numbers, PIECES + 1, width))
 
     def measure(self, index: int, seen: NDArray[Any]) -> None:
@@ -88,15 +88,15 @@ class PiecewiseLinear(nn.Module):
         start, per_width = knots[:-1], 1 / np.maximum(np.diff(knots), 1e-30)
         mean = ((seen[:, None].astype(np.float64) - start) * per_width).clip(0, 1).mean(0)
         for buffer, values in ((self.start, start), (self.per_width, per_width), (self.mean, mean)):
-            buffer[index, 0, : len(values)] = torch.from_numpy(values)
+            buffer[index, : len(values), 0] = torch.from_numpy(values)
 
     def forward(self, x: Tensor) -> Tensor:
         """[rows, numbers] → [rows, numbers, width]. A missing number has a vector of its own."""
-        x = x.T[:, :, None]
+        x = x.T[:, None]
         missing = x.isnan()
         filled = ((torch.where(missing, 0, x) - self.start) * self.per_width).clamp(0, 1) - self.mean
-        pieces = torch.cat([filled * (~missing).float(), missing.float()], 2)
-        return (pieces @ self.weight).transpose(0, 1)
+        pieces = torch.cat([filled * (~missing).float(), missing.float()], 1)
+        return (pieces.mT @ self.weight).transpose(0, 1)
 
 
 class Scaled(nn.Module):
@@ -173,8 +173,9 @@ def join(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def by_member(vectors: Sequence[Tensor], scalars: Sequence[Tensor], members: int) -> Tensor:
-    """A reader's output as each member's input: [members, rows, inputs]."""
-    parts = [scalar.expand(members, -1, -1) for scalar in scalars]
+    """A reader's output as each member's input: [members, inputs, rows]."""
+    parts = [scalar.T.expand(members, -1, -1) for scalar in scalars]
     if vectors:
-        parts.insert(0, join(vectors, 1).unflatten(2, (members, -1)).permute(2, 0, 1, 3).flatten(2))
-    return join(parts, 2)
+        joined = join(vectors, 1)
+        parts.insert(0, joined.flatten(1).T.unflatten(0, (joined.shape[1], members, -1)).transpose(0, 1).flatten(1, 2))
+    return join(parts, 1)

@@ -114,44 +114,48 @@ class ResponseNetwork(nn.Module):
     def logits(
         self, request: Side, ad: Side, floor: Tensor, owner: Tensor | None, fold: Tensor | None = None
     ) -> Tensor:
-        """[members, ads, heads]: m · Σ w ⟨task tower's vector, its partner's⟩ over the levels."""
-        x = self._first_level(0, self.request, request, floor, fold) + self.first.bias.unflatten(0, (self.members, -1))
+        """[members, heads, ads]: m · Σ w ⟨task tower's vector, its partner's⟩ over the levels.
+
+        The ads lie along the last axis throughout. The towers are narrow, and this way each step still runs over long
+        contiguous rows, which ONNX Runtime does three times as fast.
+        """
+        x = self._first_level(0, self.request, request, floor, fold) + self._by_tower(self.first.bias)
         if owner is not None:
-            x = x.index_select(2, owner)  # [members, towers, ads, width]
+            x = x.flatten(0, 2).T.index_select(0, owner).T.unflatten(0, x.shape[:3])
         if self.ad.vectors or self.own[1]:
             x = x + self._first_level(1, self.ad, ad, None, fold)
 
         weights = self.level_weights * self.multiplier * self.pairing + (0 if self.tilt is None else self.tilt)
         levels = []
-        for level, weight in enumerate(weights):
-            if level:
-                x = self.deeper[level - 1](functional.leaky_relu(x).flatten(0, 1)).unflatten(0, (self.members, -1))
-            x = self._noisy(x)
-            unit = functional.normalize(x, dim=3) if self.settings.similarity == "cosine" else x
-            products = (unit[:, : self.tasks] * unit[:, self.tasks :]).transpose(1, 2).flatten(2)
-            levels.append(products @ weight)
-        return reduce(torch.add, levels if self.bias is None else [*levels, self.bias])
+        for weight, layer in zip(weights, [None, *self.deeper], strict=True):
+            if layer:
+                x = self._by_tower(layer.weight) @ functional.leaky_relu(x) + self._by_tower(layer.bias)
+            x = self._noisy(x)  # [members, towers, width, ads]
+            unit = functional.normalize(x, dim=2) if self.settings.similarity == "cosine" else x
+            own, partner = unit.split([self.tasks, self.towers - self.tasks], 1)
+            levels.append(weight.mT @ (own * partner).flatten(1, 2))
+        return reduce(torch.add, levels if self.bias is None else [*levels, self.bias.mT])
 
     def rates(self, logits: Tensor) -> Tensor:
-        """[members, ads, heads] → [members, ads, tasks]: calibrated probabilities for a shown ad."""
+        """[members, heads, ads] → [members, tasks, ads]: calibrated probabilities for a shown ad."""
         # ONNX Runtime's Sigmoid is off by 11% at 1e-6, where install rates live. Its Exp is not.
-        p = 1 / (1 + (logits * -self.slope - self.intercept).clamp(max=60).exp())
+        p = (1 + (logits * -self.slope[:, None] - self.intercept[:, None]).clamp(max=60).exp()).reciprocal()
         if "install_after_click" not in self.heads:
             return p
-        click, after_click, after_view = p.split(1, 2)
-        return torch.cat([click, click * after_click + (1 - click) * after_view], 2)
+        click, after_click, after_view = p.split(1, 1)
+        return torch.cat([click, click * after_click + (1 - click) * after_view], 1)
 
     def probabilities(self, request: Side, ad: Side, floor: Tensor, owner: Tensor) -> Tensor:
         """[ads, tasks]: what is exported. Members are averaged as probabilities, which keeps their calibration."""
-        return self.rates(self.logits(request, ad, floor, owner)).mean(0)
+        return self.rates(self.logits(request, ad, floor, owner)).mean(0).T
 
     def forward(self, batch: Batch) -> Tensor:
         """[members, rows]: the mean of the heads' weighted cross entropies. A NaN target is no label."""
         logits = self.logits(batch.request, batch.ad, batch.floor, None, batch.fold)
         label = batch.target.nan_to_num()
         weight = batch.weight[:, None] * torch.where(label > 0, *self.balance) * ~batch.target.isnan()
-        losses = functional.binary_cross_entropy_with_logits(logits, label.expand_as(logits), reduction="none")
-        return (losses * weight).mean(2)
+        losses = functional.binary_cross_entropy_with_logits(logits, label.T.expand_as(logits), reduction="none")
+        return (losses * weight.T).mean(1)
 
     def _first_level(self, index: int, reader: Reader, side: Side, floor: Tensor | None, fold: Tensor | None) -> Tensor:
         vectors, scalars = reader(self.embeddings, side, floor)
@@ -161,15 +165,16 @@ class ResponseNetwork(nn.Module):
         if self.pooled and vectors:
             vectors = [join(vectors, 1).sum(1, keepdim=True) / (self.request.vectors + self.ad.vectors)]
             weight = torch.cat([self.first.weight[:, : self.pooled], weight], 1)
-        x = by_member(vectors, scalars, self.members)[:, None]
+        x = by_member(vectors, scalars, self.members)
         if self.training and self.pooled:  # As in the authors' code, each tower has its own noise on its input too.
-            x = self._noisy(x.expand(-1, self.towers, -1, -1))
-        return x @ weight.unflatten(0, (self.members, -1))
+            return self._by_tower(weight) @ self._noisy(x[:, None].expand(-1, self.towers, -1, -1))
+        return (self._by_tower(weight).flatten(1, 2) @ x).unflatten(1, (self.towers, -1))
+
+    def _by_tower(self, parameter: Tensor) -> Tensor:
+        """A `Dense` layer's weight or bias as [members, towers, outputs, inputs]."""
+        return parameter.mT.unflatten(0, (self.members, self.towers))
 
     def _noisy(self, x: Tensor) -> Tensor:
-        noise = self.settings.noise
-        return (
-            x * x.new_empty(x.shape).normal_(1, noise, generator=self.embeddings.random)
-            if self.training and noise
-            else x
-        )
+        if not self.training or not self.settings.noise:
+            return x
+        return x * x.new_empty(x.shape).normal_(1, self.settings.noise, generator=self.embeddings.random)

@@ -144,7 +144,9 @@ class ResponseLesson(Lesson):
         held_out = store.held_out(torch.device("cpu"))
         with torch.no_grad():
             each = [network.logits(batch.request, batch.ad, batch.floor, None, batch.fold) for batch in held_out]
-        logits = torch.cat([x[batch.fold, torch.arange(x.shape[1])] for x, batch in zip(each, held_out, strict=True)])
+        logits = torch.cat(
+            [x[batch.fold, :, torch.arange(x.shape[2])] for x, batch in zip(each, held_out, strict=True)]
+        )
         target, weight = torch.cat([batch.target for batch in held_out]), torch.cat([b.weight for b in held_out])
         for head in range(len(self.heads)):
             known = ~target[:, head].isnan() & self.settings.calibrate
@@ -155,7 +157,7 @@ class ResponseLesson(Lesson):
 
         validation = {}
         labels = target if len(self.heads) < 3 else torch.stack([target[:, 0], target[:, 1].fmax(target[:, 2])], 1)
-        for task, p, label in zip(self.tasks, network.rates(logits[None])[0].T, labels.T, strict=True):
+        for task, p, label in zip(self.tasks, network.rates(logits.T[None])[0], labels.T, strict=True):
             scored = [column[~label.isnan()].double().numpy() for column in (p, label, weight)]
             if 0 < scored[1].sum() < len(scored[1]):
                 validation |= {f"{task}_auc": auc(*scored), f"{task}_ne": normalized_entropy(*scored)}

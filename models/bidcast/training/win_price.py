@@ -80,14 +80,14 @@ class WinPriceNetwork(nn.Module):
         x = by_member(vectors, [*scalars, second.float()[:, None]], self.copies)
         for layer in self.hidden:
             x = functional.relu(layer(x))
-        logits = x @ (self.output.weight @ self.coupling) + (self.output.bias @ self.coupling + self.prior)
+        logits = x.mT @ (self.output.weight @ self.coupling) + (self.output.bias @ self.coupling + self.prior)
         if self.near_floor:
             # Two shapes that move with the floor: the bins under it, and the crowd of bids just above it.
             ratio = floor[:, None] * self.per_middle
             under = (ratio >= 0.99999).float()
-            closeness = (ratio * (1 - under)).square().square()
-            lift = self.near_floor(x) / 2
-            logits = logits + (lift.transpose(0, 1) @ torch.stack([under, closeness], 1)).transpose(0, 1)
+            closeness = ratio * (1 - under)
+            shapes = torch.stack([under, (squared := closeness * closeness) * squared], 1)
+            logits = logits + ((self.near_floor(x) / 2).permute(2, 0, 1) @ shapes).transpose(0, 1)
         if self.settings.separate_markets:
             logits = torch.where(second[:, None], *logits.chunk(2))
         return logits
