@@ -26,15 +26,18 @@ class FitSettings(Table):
         "shrinkage": 0,
         "learning_rate": 1e-3,
         "weight_decay": 0,
+        "epochs": 150,
         "averaging": False,
     }
+
+    most_epochs: ClassVar[int]  # for a small log, where `epochs` is left to be chosen
 
     preset: Literal["tuned", "paper"] = "tuned"
     members: Annotated[int, Field(ge=1, le=32)] | None = None
     embedding: Count = 8
     numbers: Literal["piecewise", "scaled"] = "piecewise"
     unknown_rate: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    shrinkage: Amount = 100
+    shrinkage: Amount = 30
     optimizer: Literal["adamw", "radam", "qhadam"] = "adamw"
     learning_rate: Rate = 0.01
     weight_decay: Amount = 0.01
@@ -69,6 +72,8 @@ class WinPriceSettings(FitSettings):
         "separate_markets": True,
     }
 
+    most_epochs: ClassVar[int] = 25
+
     weight_decay: Amount = 0.1
     shrinkage: Amount = 50
     width: Count = 64
@@ -101,9 +106,11 @@ class ResponseSettings(FitSettings):
         "batch_size": 1024,
     }
 
-    width: Count = 8
+    most_epochs: ClassVar[int] = 45
+
+    width: Count = 12
     depth: Annotated[int, Field(ge=1, le=16)] = 2
-    noise: Amount = 0.25
+    noise: Amount = 0.1
     shared_tower: bool = True
     similarity: Literal["dot", "cosine"] = "dot"
     pooling: Literal["concatenate", "mean"] = "concatenate"

@@ -10,6 +10,7 @@ from torch.nn import functional
 from bidcast.bundle import Head
 from bidcast.features import Encoder
 from bidcast.settings import ResponseSettings
+from bidcast.training.calibration import Calibration
 from bidcast.training.layers import Dense, Embeddings, Reader, by_member, join
 from bidcast.training.store import Batch, Side
 
@@ -60,8 +61,6 @@ class TargetEncoding(nn.Module):
 
 class ResponseNetwork(nn.Module):
     balance: Tensor
-    slope: Tensor
-    intercept: Tensor
     pairing: Tensor
 
     def __init__(self, encoder: Encoder, settings: ResponseSettings, heads: Sequence[Head], encoded: Sequence[str]):
@@ -108,8 +107,7 @@ class ResponseNetwork(nn.Module):
 
         # Training weighs events and non-events by `balance`; the calibration's intercept undoes that.
         self.register_buffer("balance", torch.ones(2, len(heads)))
-        self.register_buffer("slope", torch.ones(len(heads)))
-        self.register_buffer("intercept", torch.zeros(len(heads)))
+        self.calibration = Calibration(len(heads))
 
     def logits(
         self, request: Side, ad: Side, floor: Tensor, owner: Tensor | None, fold: Tensor | None = None
@@ -138,8 +136,7 @@ class ResponseNetwork(nn.Module):
 
     def rates(self, logits: Tensor) -> Tensor:
         """[members, heads, ads] → [members, tasks, ads]: calibrated probabilities for a shown ad."""
-        # ONNX Runtime's Sigmoid is off by 11% at 1e-6, where install rates live. Its Exp is not.
-        p = (1 + (logits * -self.slope[:, None] - self.intercept[:, None]).clamp(max=60).exp()).reciprocal()
+        p: Tensor = self.calibration(logits)
         if "install_after_click" not in self.heads:
             return p
         click, after_click, after_view = p.split(1, 1)

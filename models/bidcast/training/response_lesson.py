@@ -13,7 +13,6 @@ from bidcast.evaluation.response_scores import auc, normalized_entropy
 from bidcast.features import Encoder, Floats
 from bidcast.settings import ResponseSettings
 from bidcast.spec import seconds
-from bidcast.training.calibration import platt
 from bidcast.training.lesson import FEWEST_ROWS, Lesson, NothingToLearn, with_members
 from bidcast.training.response import ResponseNetwork
 from bidcast.training.staging import StagedLog
@@ -135,7 +134,9 @@ class ResponseLesson(Lesson):
         if self.settings.rebalance:
             # Down-sampling by label only shifts the logit, so each class is weighted as if it had not been sampled.
             network.balance.copy_(torch.where(rows > 0, rows / weight, 1))
-            network.intercept.copy_((network.balance[1] / network.balance[0]).log())
+            # Not quite: the likeliest rows would then have almost no non-events, and be learnt poorly.
+            network.balance[1] = (network.balance[1] * 4).minimum(network.balance.amax(0))
+            network.calibration.intercept[:, 0] = (network.balance[1] / network.balance[0]).log()
         odds = weight * network.balance + 0.5
         if network.bias is not None:
             network.bias[:] = (odds[0] / odds[1]).log()
@@ -149,11 +150,9 @@ class ResponseLesson(Lesson):
         )
         target, weight = torch.cat([batch.target for batch in held_out]), torch.cat([b.weight for b in held_out])
         for head in range(len(self.heads)):
-            known = ~target[:, head].isnan() & self.settings.calibrate
-            before = network.slope[head].item(), network.intercept[head].item()
-            network.slope[head], network.intercept[head] = platt(
-                logits[known, head], target[known, head], weight[known], *before, settled=bool(self._earlier)
-            )
+            if self.settings.calibrate and (known := ~target[:, head].isnan()).any():
+                rows = logits[known, head], target[known, head], weight[known]
+                network.calibration.fit(head, *rows, settled=bool(self._earlier))
 
         validation = {}
         labels = target if len(self.heads) < 3 else torch.stack([target[:, 0], target[:, 1].fmax(target[:, 2])], 1)
