@@ -15,8 +15,8 @@ from bidcast.features import Floats, Ints, Singles
 class Bins:
     """Ascending ranges of prices (start, end], each spread evenly. One that starts where it ends is a single price.
 
-    The first is the price 0. After them comes one open bin for whatever lies above `top`, of which nothing more is
-    known.
+    The first is the price 0, and only a single price may have a gap after it. After them all comes one open bin for
+    whatever lies above `top`, of which nothing more is known.
     """
 
     def __init__(self, ranges: Sequence[tuple[float, float]]) -> None:

@@ -191,6 +191,8 @@ def _id(holder: dict[str, Any]) -> wire.Id:
 def _under(own: Terms | None, reply: CandidateReply) -> CandidateReply:
     if own:
         reply.floor, reply.auction = own.floor, own.auction
+        if own.auction == "fixed" and reply.bid == own.floor and reply.expected_cost is not UNSET:
+            reply.expected_cost = own.floor  # Known even where the market is not.
         if own.barred and reply.value is not UNSET:
             reply.bid, reply.reason = None, own.barred
             if reply.win_probability is not UNSET:

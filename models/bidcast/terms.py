@@ -77,7 +77,7 @@ def _duration_floor(offers: list[dict[str, Any]], duration: float | None) -> flo
     floors = []
     for offer in offers:
         if per_second := _price(offer, "mincpmpersec"):
-            floors.append(per_second * duration)
+            floors.append(_product(per_second, duration))
         if len(spans := as_list(offer.get("durfloors"))) > limits.DURATION_FLOORS:
             raise ImpressionError(f"more than {limits.DURATION_FLOORS} durfloors")
         for span in _objects(spans):
@@ -109,8 +109,12 @@ def _converted(floor: float | None, holder: dict[str, Any], rates: Mapping[str, 
         )
     if floor * rate > limits.PRICE:
         raise ImpressionError(f"the floor is above {limits.PRICE:g}")
-    # Rounded, since 0.1 × 3 would otherwise be a floor just above a bid of 0.3.
-    return floor if rate == 1 else float(f"{floor * rate:.12g}")
+    return floor if rate == 1 else _product(floor, rate)
+
+
+def _product(price: float, factor: float) -> float:
+    """Rounded, since 0.1 × 3 would otherwise be a floor just above a bid of 0.3."""
+    return float(f"{price * factor:.12g}")
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

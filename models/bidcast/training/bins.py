@@ -67,7 +67,7 @@ def marginal(places: Floats, weight: Floats, bins: int) -> Floats:
     # A bin that the sample happens to lack must stay within reach of the rows that do fall in it.
     reachable = k <= places[:, 0].max()
     smoothed: Floats = mass + reachable * 0.2 / len(places)
-    return smoothed / smoothed.sum()
+    return smoothed / float(smoothed.sum())
 
 
 def extended(ranges: Ranges, baseline: list[float], top: float) -> tuple[Ranges, list[float]]:

@@ -20,7 +20,6 @@ from bidcast.settings import FitSettings
 from bidcast.training.layers import Embeddings, PiecewiseLinear
 from bidcast.training.store import Batch, Store
 
-
 _PATIENCE = 8  # checks without a gain; feature interactions often show only after a plateau
 _WARM_EPOCHS = 3
 

@@ -70,7 +70,7 @@ class Lesson(ABC):
         weight: Floats = chunk["weight"].to_numpy()
         if self.period and self._half_life:
             age = np.nan_to_num(self.period[1] - chunk["time"].to_numpy())
-            return weight * 0.5 ** (age / self._half_life).clip(0, 40)
+            weight = weight * 0.5 ** (age / self._half_life).clip(0, 40)
         return weight
 
 

@@ -14,7 +14,6 @@ from bidcast.training.calibration import Calibration
 from bidcast.training.layers import Dense, Embeddings, Reader, by_member, join
 from bidcast.training.store import Batch, Side
 
-
 _ENCODING_FOLDS = 10
 
 
@@ -150,7 +149,9 @@ class ResponseNetwork(nn.Module):
         """[members, rows]: the mean of the heads' weighted cross entropies. A NaN target is no label."""
         logits = self.logits(batch.request, batch.ad, batch.floor, None, batch.fold)
         label = batch.target.nan_to_num()
-        weight = batch.weight[:, None] * torch.where(label > 0, *self.balance) * ~batch.target.isnan()
+        weight = (
+            batch.weight[:, None] * torch.where(label > 0, self.balance[0], self.balance[1]) * ~batch.target.isnan()
+        )
         losses = functional.binary_cross_entropy_with_logits(logits, label.T.expand_as(logits), reduction="none")
         return (losses * weight.T).mean(1)
 
@@ -165,11 +166,11 @@ class ResponseNetwork(nn.Module):
         x = by_member(vectors, scalars, self.members)
         if self.training and self.pooled:  # As in the authors' code, each tower has its own noise on its input too.
             return self._by_tower(weight) @ self._noisy(x[:, None].expand(-1, self.towers, -1, -1))
-        return (self._by_tower(weight).flatten(1, 2) @ x).unflatten(1, (self.towers, -1))
+        return torch.unflatten(self._by_tower(weight).flatten(1, 2) @ x, 1, (self.towers, -1))
 
     def _by_tower(self, parameter: Tensor) -> Tensor:
         """A `Dense` layer's weight or bias as [members, towers, outputs, inputs]."""
-        return parameter.mT.unflatten(0, (self.members, self.towers))
+        return torch.unflatten(parameter.mT, 0, (self.members, self.towers))
 
     def _noisy(self, x: Tensor) -> Tensor:
         if not self.training or not self.settings.noise:

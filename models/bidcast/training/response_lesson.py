@@ -154,7 +154,7 @@ class ResponseLesson(Lesson):
                 rows = logits[known, head], target[known, head], weight[known]
                 network.calibration.fit(head, *rows, settled=bool(self._earlier))
 
-        validation = {}
+        validation: dict[str, float] = {}
         labels = target if len(self.heads) < 3 else torch.stack([target[:, 0], target[:, 1].fmax(target[:, 2])], 1)
         for task, p, label in zip(self.tasks, network.rates(logits.T[None])[0], labels.T, strict=True):
             scored = [column[~label.isnan()].double().numpy() for column in (p, label, weight)]

@@ -21,7 +21,7 @@ def gaussian(position: Tensor, sigma: float) -> Tensor:
     """[bins, bins]: row y is the normal density around bin y. σ = 0 gives the one-hot label."""
     if sigma == 0:
         return torch.eye(len(position))
-    density = torch.exp(-0.5 * ((position[:, None] - position) / sigma) ** 2) / (sigma * (2 * torch.pi) ** 0.5)
+    density: Tensor = torch.exp(-0.5 * ((position[:, None] - position) / sigma) ** 2) / (sigma * (2 * torch.pi) ** 0.5)
     return density * (density > 1e-9)  # Denormal numbers make a matrix product many times slower.
 
 
@@ -33,7 +33,8 @@ def label_distributions(baseline: Tensor, sigma: float, keep_peaks: bool) -> Ten
     labels = gaussian(torch.arange(len(baseline) - 2.0), sigma)
     if keep_peaks:
         labels = functional.normalize(labels * baseline[1:-1], p=1, eps=1e-30)
-    return torch.block_diag(torch.ones(1), labels, torch.ones(1))
+    padded: Tensor = torch.block_diag(torch.ones(1), labels, torch.ones(1))
+    return padded
 
 
 def coupling(baseline: Tensor) -> Tensor:
@@ -89,7 +90,7 @@ class WinPriceNetwork(nn.Module):
             shapes = torch.stack([under, (squared := closeness * closeness) * squared], 1)
             logits = logits + ((self.near_floor(x) / 2).permute(2, 0, 1) @ shapes).transpose(0, 1)
         if self.settings.separate_markets:
-            logits = torch.where(second[:, None], *logits.chunk(2))
+            logits = torch.where(second[:, None], logits[self.copies // 2 :], logits[: self.copies // 2])
         return logits
 
     def mass(self, request: Side, floor: Tensor, second: Tensor) -> Tensor:

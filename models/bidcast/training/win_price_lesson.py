@@ -45,7 +45,8 @@ class WinPriceLesson(Lesson):
             )
         top, second, lost, bounded, self._mean_weight = log.one(
             "SELECT greatest(max(highest), max(low) FILTER (low = high)), count(*) FILTER (second), "
-            f"count(*) FILTER (NOT won), count(*) FILTER (isfinite(high)), avg({self.weight_sql}) FROM log WHERE {usable}"
+            f"count(*) FILTER (NOT won), count(*) FILTER (isfinite(high)), avg({self.weight_sql}) "
+            f"FROM log WHERE {usable}"
         )
         if not bounded:
             raise NothingToLearn("the log has no win and no min_to_win, so nothing bounds the market price from above")
