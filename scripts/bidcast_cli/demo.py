@@ -19,8 +19,6 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    # A log this small gains little from threads, and on a busy machine they spin waiting for each other.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
     from bidcast.logs.simulator import write_market
     from bidcast.predictor import Predictor
     from bidcast.spec import Spec

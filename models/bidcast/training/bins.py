@@ -46,7 +46,8 @@ def positions(bins: Bins, low: Floats, high: Floats, floor: Floats, floor_aware:
     since any rival bid under the floor gives the same market price.
     """
     exact = low == high
-    holding = bins.end.searchsorted(low)
+    after = bins.locate(low)[0]
+    holding = after - (bins.end[after - 1] == low)  # Of two bins that end at a price, the later is that price's own.
     start = holding + ((low - bins.start[holding]) * bins.per_width[holding]).clip(0, 1)
     k, share = bins.locate(np.minimum(high, bins.top))
     end = np.where(high > bins.top, len(bins), k + share)
@@ -56,12 +57,14 @@ def positions(bins: Bins, low: Floats, high: Floats, floor: Floats, floor_aware:
     return np.stack([np.where(open_below, 0, np.where(whole, holding, start)), np.where(whole, holding + 1, end)], 1)
 
 
-def marginal(places: Floats, weight: Floats, bins: int) -> Floats:
+def marginal(places: Floats, weight: Floats, bins: Bins) -> Floats:
     """The mass of each bin for a model with no features: Turnbull's (1976) iteration, stopped while still smooth."""
-    k = np.arange(bins)
+    k = np.arange(len(bins))
     overlap = ((places[:, 1:] - k).clip(0, 1) - (places[:, :1] - k).clip(0, 1)).astype(np.float32)
     share = (weight / weight.sum()).astype(np.float32)
-    mass = np.full(bins, 1 / bins, np.float32)
+    # Every bin starts equal, but for the one under the lowest price or bid, which may stand for a long range.
+    mass = np.ones(len(bins), np.float32)
+    mass[1] = np.clip(bins.width[1] / np.median(bins.width[bins.width > 0]), 1, len(bins) / 3)
     for _ in range(20):
         mass = np.maximum(mass * ((share / (overlap @ mass)) @ overlap), 1e-12)
     # A bin that the sample happens to lack must stay within reach of the rows that do fall in it.
@@ -75,6 +78,12 @@ def extended(ranges: Ranges, baseline: list[float], top: float) -> tuple[Ranges,
     if top <= ranges[-1][1] * 1.1:
         return ranges, baseline
     return [*ranges, (ranges[-1][1], top)], [*baseline[:-1], baseline[-1] / 2, baseline[-1] / 2]
+
+
+def revived(baseline: list[float], today: Floats) -> list[float]:
+    """An earlier baseline, raised where prices now fall that it all but ruled out. Training could not climb so far."""
+    mass = np.where(today > 20 * np.array(baseline), today, baseline)
+    return [float(share) for share in mass / mass.sum()]
 
 
 def grid(bins: Bins, baseline: list[float], points: int) -> list[float]:

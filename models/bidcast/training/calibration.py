@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_SETTLED_EVENTS = 100  # What an earlier calibration counts for, beside a new day's events.
+
 
 class Calibration(nn.Module):
     """Each head's logit x becomes slope · x + intercept + bend · max(x − knot, 0)."""
@@ -28,6 +30,14 @@ class Calibration(nn.Module):
         # ONNX Runtime's Sigmoid is off by 11% at 1e-6, where install rates live. Its Exp is not.
         return (1 + (-scaled).clamp(max=60).exp()).reciprocal()
 
+    def match_total(self, head: int, logits: Tensor, label: Tensor, weight: Tensor, settled: bool) -> None:
+        """Shift one head until it predicts the total of these rows. `logits` is [members, heads, rows]."""
+        prior = (_SETTLED_EVENTS if settled else 0.5) * (weight[label > 0] if label.any() else weight).mean()
+        before = self.intercept[head].clone()
+        for _ in range(10):
+            predicted = self(logits)[:, head].mean(0) @ weight + prior * (self.intercept[head] - before).exp()
+            self.intercept[head] += ((label @ weight + prior) / predicted).log()
+
     def fit(self, head: int, logits: Tensor, label: Tensor, weight: Tensor, settled: bool) -> None:
         """Fit one head to held-out rows. Where events are few it stays near what it was.
 
@@ -42,7 +52,9 @@ class Calibration(nn.Module):
         above = logits - self.knot[head]
         terms = torch.stack([torch.ones_like(above), above, above.relu()], 1)
         before = logits * self.slope[head] + self.intercept[head] + self.bend[head] * above.relu()
-        spread = torch.tensor([0.1, 0.05, 0.05] if settled else [1.0, 0.2, 0.15])  # of each term's prior
+        spread = torch.tensor(
+            [_SETTLED_EVENTS**-0.5, 0.05, 0.05] if settled else [1.0, 0.2, 0.15]
+        )  # of each term's prior
         change = torch.zeros(3, dtype=torch.float64, requires_grad=True)
         optimizer = torch.optim.LBFGS([change], max_iter=50, line_search_fn="strong_wolfe")
 

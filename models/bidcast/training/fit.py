@@ -1,6 +1,7 @@
 """The one fit loop: weight averaging, early stopping, checkpoints, and any number of processes."""
 
 import copy
+import io
 import math
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
@@ -87,6 +88,8 @@ def fit(
         state = torch.load(checkpoint, run.device, weights_only=True)
         for part, saved in zip(parts, state.pop("parts"), strict=True):
             part.load_state_dict(saved)
+    for parameter in network.parameters():
+        parameter.requires_grad_(parameter.numel() > 0)  # An empty one gets no gradient, and DDP would wait for it.
     model = DistributedDataParallel(network) if run.world > 1 else network
 
     batches = store.shuffled(plan.batch_size, state["step"], run.rank, run.world, run.device)
@@ -121,8 +124,10 @@ def fit(
                 state |= {"best": copy.deepcopy(averaged.state_dict()), "least": validation}
             bar.set_postfix(validation=f"{validation:.4f}")
             if checkpoint and run.rank == 0:
-                with replacing(checkpoint) as draft, draft.open("wb") as file:
-                    torch.save(state | {"parts": [part.state_dict() for part in parts]}, file)
+                # Through memory, since torch reports a full disk as an error of its own.
+                torch.save(state | {"parts": [part.state_dict() for part in parts]}, saving := io.BytesIO())
+                with replacing(checkpoint) as draft:
+                    draft.write_bytes(saving.getbuffer())
 
     network.load_state_dict(state["best"])
     _flush(network)

@@ -63,7 +63,7 @@ class Lesson(ABC):
         request = np.column_stack([sample.request.numbers, sample.floor])
         readers = [module for module in network.children() if isinstance(module, Reader)]
         for reader, numbers in zip(readers, (request, sample.ad.numbers.numpy()), strict=False):
-            reader.measure(numbers[:100_000])
+            reader.measure(numbers[:: 1 + len(numbers) // 100_000])
 
     def weights(self, chunk: pa.Table) -> Floats:
         """`weight_sql` for the rows of a chunk."""

@@ -88,7 +88,7 @@ class ResponseNetwork(nn.Module):
         )
         self.level_weights = nn.Parameter(torch.randn(settings.depth, members, 1, 1))  # the paper's w
         self.multiplier = nn.Parameter(torch.randn(members, 1, 1))  # the paper's m
-        self.bias = nn.Parameter(torch.zeros(members, 1, len(heads))) if settings.bias else None
+        self.bias = nn.Parameter(torch.zeros(members, len(heads))) if settings.bias else None
         if settings.bias:  # Start near the base rate, with partners that pass the task towers' linear part through.
             nn.init.constant_(self.level_weights, 0.25)
             nn.init.ones_(self.multiplier)
@@ -131,7 +131,7 @@ class ResponseNetwork(nn.Module):
             unit = functional.normalize(x, dim=2) if self.settings.similarity == "cosine" else x
             own, partner = unit.split([self.tasks, self.towers - self.tasks], 1)
             levels.append(weight.mT @ (own * partner).flatten(1, 2))
-        return reduce(torch.add, levels if self.bias is None else [*levels, self.bias.mT])
+        return reduce(torch.add, levels if self.bias is None else [*levels, self.bias[:, :, None]])
 
     def rates(self, logits: Tensor) -> Tensor:
         """[members, heads, ads] → [members, tasks, ads]: calibrated probabilities for a shown ad."""

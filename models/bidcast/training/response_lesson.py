@@ -1,6 +1,7 @@
 """Teaching the click and install network from a log."""
 
 import math
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from bidcast.training.store import Store
 # In a large log, more quiet rows than this for each click or install cost time and add almost nothing.
 _QUIET_ROWS_PER_EVENT = 8
 _FEWEST_QUIET_ROWS = 300_000
+_TOTAL_ROWS = 1_000_000
+_SLICE = 4096
 
 
 class ResponseLesson(Lesson):
@@ -153,6 +156,8 @@ class ResponseLesson(Lesson):
             if self.settings.calibrate and (known := ~target[:, head].isnan()).any():
                 rows = logits[known, head], target[known, head], weight[known]
                 network.calibration.fit(head, *rows, settled=bool(self._earlier))
+        if self.settings.calibrate and store.folds > store.members:
+            self._match_totals(network, store)
 
         validation: dict[str, float] = {}
         labels = target if len(self.heads) < 3 else torch.stack([target[:, 0], target[:, 1].fmax(target[:, 2])], 1)
@@ -176,6 +181,18 @@ class ResponseLesson(Lesson):
             heads=self.heads,
             encoded=self.encoded,
         )
+
+    @torch.no_grad()
+    def _match_totals(self, network: ResponseNetwork, store: Store) -> None:
+        """Where few rows are held out, their events fix the calibration's shape well enough, but not its level."""
+        batches = islice(store.in_order(_SLICE), _TOTAL_ROWS // _SLICE)
+        parts = [(network.logits(b.request, b.ad, b.floor, None, b.fold), b.target.T, b.weight) for b in batches]
+        logits, target, weight = (torch.cat(part, -1) for part in zip(*parts, strict=True))
+        for head, label in enumerate(target):
+            if (known := ~label.isnan()).any():
+                network.calibration.match_total(
+                    head, logits[..., known], label[known], weight[known], bool(self._earlier)
+                )
 
 
 _TASKS: tuple[Task, Task] = ("click", "install")

@@ -18,7 +18,7 @@ from bidcast.logs.reader import read_log
 from bidcast.spec import Spec
 
 _PART = 100_000
-_KEPT = ("time", "auction", "floor", "won", "click", "install", "weight")
+_KEPT = ("time", "auction", "floor", "bid", "won", "click", "install", "weight")
 
 
 class StagedLog:

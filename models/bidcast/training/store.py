@@ -90,13 +90,12 @@ class Store:
                         yield self._batch(table[cuts[at] : cuts[at + 1]], device)
                 skip = max(skip - steps, 0)
 
-    def in_order(self) -> Iterator[Batch]:
+    def in_order(self, batch_size: int = 1 << 20) -> Iterator[Batch]:
         for bucket in range(len(self._sizes)):
-            yield self._batch(self._read(str(bucket)), torch.device("cpu"))
+            yield from self._batches(str(bucket), batch_size, torch.device("cpu"))
 
     def held_out(self, device: torch.device) -> list[Batch]:
-        table = self._read("held-out")
-        return [self._batch(table[start : start + 2048], device) for start in range(0, len(table), 2048)]
+        return list(self._batches("held-out", 2048, device))
 
     def sample(self, rows: int) -> Batch:
         table = self._read("held-out")
@@ -106,6 +105,10 @@ class Store:
         """The same for the same rows."""
         with (self._folder / "held-out").open("rb") as file:
             return f"{self.rows} {len(self.seen)} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+    def _batches(self, name: str, size: int, device: torch.device) -> Iterator[Batch]:
+        table = self._read(name)
+        return (self._batch(table[start : start + size], device) for start in range(0, len(table), size))
 
     def _append(self, name: str, table: pa.Table) -> None:
         # Reopened each time, since a large log has more buckets than a process may have open files.

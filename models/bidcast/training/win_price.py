@@ -78,7 +78,7 @@ class WinPriceNetwork(nn.Module):
     def logits(self, request: Side, floor: Tensor, second: Tensor) -> Tensor:
         """[members, rows, bins]"""
         vectors, scalars = self.request(self.embeddings, request, floor)
-        x = by_member(vectors, [*scalars, second.float()[:, None]], self.copies)
+        x = by_member(vectors, [*scalars, (second.float() * 3 - 1.5)[:, None]], self.copies)
         for layer in self.hidden:
             x = functional.relu(layer(x))
         logits = x.mT @ (self.output.weight @ self.coupling) + (self.output.bias @ self.coupling + self.prior)

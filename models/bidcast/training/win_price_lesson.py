@@ -19,6 +19,7 @@ from bidcast.training.store import Store
 from bidcast.training.win_price import WinPriceNetwork, overlap
 
 _GRID = 20
+_BEYOND_BIDS = 0.2  # With this share of min_to_win above every bid, those bounds tell more than they distort.
 
 
 class WinPriceLesson(Lesson):
@@ -57,28 +58,44 @@ class WinPriceLesson(Lesson):
         self.auctions = list(dict.fromkeys(seen + (earlier.auctions if earlier else [])))
         self.wins_only = not lost and (earlier is None or earlier.wins_only)
 
-        sample = log.sample(f"low, high, floor, {self.weight_sql} AS weight", usable, self.rows, 100_000)
-        low, high, floor, weight = (column.to_numpy() for column in sample.columns)
+        (beyond,) = log.one(
+            "SELECT avg((low > (SELECT max(bid) FROM log WHERE second))::INT) FROM log WHERE second AND told AND NOT won"
+        )
+        self._stop_at_bid = beyond is not None and beyond < _BEYOND_BIDS
+        sample = log.sample(f"low, high, floor, bid, second, {self.weight_sql} AS weight", usable, self.rows, 100_000)
+        (low, high, floor), weight = self._intervals(sample), sample["weight"].to_numpy()
         self.settings = with_members(log.spec.win_price, self.rows)
         if self.settings.smoothing is None:  # Smoothing trades noise for bias, and a large log has little noise.
             share = min(0.15 * 30_000 / self.rows, 0.3) * (self.rows < 200_000)
             self.settings = self.settings.model_copy(update={"smoothing": share})
         if earlier:
             self.settings = self.settings.continuing(earlier.settings)
-            self.ranges, self.baseline = bins.extended(earlier.bins, earlier.baseline, top)
+            self.ranges, before = bins.extended(earlier.bins, earlier.baseline, top)
         else:
             self.ranges = bins.cut(low, high, floor, top, self.settings)
         self.bins = Bins(self.ranges)
         places = bins.positions(self.bins, low, high, floor, self.settings.floor_aware)
-        if not earlier:
-            self.baseline = bins.marginal(places, weight, len(self.bins)).tolist()
+        marginal = bins.marginal(places, weight, self.bins)
+        self.baseline: list[float] = bins.revived(before, marginal) if earlier else marginal.tolist()
 
     def examples(self, chunk: pa.Table) -> tuple[NDArray[np.int64], NDArray[Any], Floats]:
-        low, high, floor, second = (chunk[name].to_numpy() for name in ("low", "high", "floor", "second"))
+        (low, high, floor), second = self._intervals(chunk), chunk["second"].to_numpy()
         weight = self.weights(chunk)
         rows = np.flatnonzero(~np.isnan(low) & (weight > 0) & (second | self._first_price))
         places = bins.positions(self.bins, low[rows], high[rows], floor[rows], self.settings.floor_aware)
         return rows, places, weight[rows] / self._mean_weight
+
+    def _intervals(self, rows: pa.Table) -> tuple[Floats, Floats, Floats]:
+        """Each row's low, high and floor.
+
+        A second-price loss's min_to_win is a true lower bound, but one that rises with the price itself. A likelihood
+        of such bounds pushes the losses' mass ever higher. So where the bids reach those prices anyway, and wins show
+        them without bias, a loss says only that the price was above the bid.
+        """
+        low, high, floor, bid, second = (rows[name].to_numpy() for name in ("low", "high", "floor", "bid", "second"))
+        if self._stop_at_bid:
+            low = np.where(second & np.isinf(high), np.fmin(low, np.maximum(np.nextafter(bid, np.inf), floor)), low)
+        return low, high, floor
 
     def network(self, encoder: Encoder) -> WinPriceNetwork:
         return WinPriceNetwork(encoder, self.settings, self.bins, self.baseline)
