@@ -62,12 +62,27 @@ def test_lost_auctions_keep_the_market_from_looking_cheap_and_nothing_is_claimed
         model.predict({"candidates": [{}, {"value": {"click": 1}}]})
 
 
+def test_second_price_loss_notices_do_not_make_a_market_that_the_bids_cover_look_dear(learn, second_price, curve, rng):
+    price = rng.uniform(0, 10, 6_000)
+    log = second_price(price, rng.choice([1.0, 10], 6_000))
+    model = learn(log | {"min_to_win": np.where(log["won"], np.nan, price)}, BRIEF)
+    assert curve(model, [3, 5, 8]) == pytest.approx([0.3, 0.5, 0.8], abs=0.04)
+
+
+def test_second_price_loss_notices_bound_the_prices_that_no_bid_reaches(learn, second_price, curve, rng):
+    price = np.where(rng.random(ROWS) < 0.5, rng.uniform(0, 1, ROWS), rng.uniform(8, 10, ROWS))
+    log = second_price(price, 2.0)
+    model = learn(log | {"min_to_win": np.where(log["won"], np.nan, price - 1)}, BRIEF)
+    assert curve(model, [2, 6]) == pytest.approx([0.5, 0.5], abs=0.05)
+    assert model.predict({})["expected_price"] > 4
+
+
 def test_first_price_wins_and_losses_teach_the_market_and_not_the_bidders_payments(learn, curve, rng):
     price, bid, floor = rng.uniform(0, 10, 6_000), rng.uniform(2, 9, 6_000), rng.choice([0.0, 4.0], 6_000)
     price, bid = np.maximum(price, floor), np.maximum(bid, floor)
     log = {"floor": floor, "bid": bid, "won": bid >= price, "price": np.where(bid >= price, bid, np.nan)}
     model = learn(log, BRIEF | {"auction": "first"})
-    assert curve(model, [3, 5, 7]) == pytest.approx([0.3, 0.5, 0.7], abs=0.06)
+    assert curve(model, [2, 3, 5, 7]) == pytest.approx([0.2, 0.3, 0.5, 0.7], abs=0.06)
     assert curve(model, [3.99, 4, 7], floor=4) == pytest.approx([0, 0.4, 0.7], abs=0.06)
 
 
