@@ -76,9 +76,7 @@ def fit(
     # With sparse gradients a step's cost follows the batch. It is the slower way unless the table dwarfs the batch.
     table_in_batches = len(embeddings.table) // (plan.batch_size * max(embeddings.categories, 1))
     embeddings.sparse = table_in_batches > 2 and run.device.type == "cpu"
-    if warm:  # Small steps, and no pull toward zero, keep what earlier days taught.
-        settings = settings.model_copy(update={"learning_rate": settings.learning_rate / 6, "shrinkage": 0})
-    optimizers = _optimizers(network, embeddings, settings, store.rows)
+    optimizers = _optimizers(network, embeddings, settings, store.rows, warm)
     averaged = copy.deepcopy(network).eval() if settings.averaging else network
     average_every = max(table_in_batches, 4)
     state: dict[str, Any] = {"step": 0, "checks": [], "best": copy.deepcopy(network.state_dict()), "stale": 0}
@@ -164,15 +162,18 @@ def _average(averaged: nn.Module, network: nn.Module, rate: float) -> None:
         mean.lerp_(parameter, rate)
 
 
-def _optimizers(network: nn.Module, embeddings: Embeddings, settings: FitSettings, rows: int) -> list[Any]:
+def _optimizers(network: nn.Module, embeddings: Embeddings, settings: FitSettings, rows: int, warm: bool) -> list[Any]:
     """Shrinkage is a normal prior on each embedding, so it holds a rare value near zero and leaves a common one be."""
     rate = settings.learning_rate
     vectors = [module.weight for module in network.modules() if isinstance(module, PiecewiseLinear)]
     others = [each for each in network.parameters() if all(each is not own for own in [*vectors, embeddings.table])]
-    vectors += [embeddings.table] * (not embeddings.sparse)
+    # A warm start keeps what earlier days taught: no pull toward zero, and small steps for all that values share.
+    shared = rate / 10 if warm else rate
+    prior = {"weight_decay": 0 if warm else settings.shrinkage / rows, "decoupled_weight_decay": False}
     groups: list[dict[str, Any]] = [
-        {"params": others, "weight_decay": settings.weight_decay},
-        {"params": vectors, "weight_decay": settings.shrinkage / rows, "decoupled_weight_decay": False},
+        {"params": others, "lr": shared, "weight_decay": settings.weight_decay},
+        {"params": vectors, "lr": shared, **prior},
+        {"params": [] if embeddings.sparse else [embeddings.table], **prior},
     ]
     optimizer: Any
     if settings.optimizer == "qhadam":
