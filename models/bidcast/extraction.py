@@ -17,6 +17,12 @@ class Extractor:
             if feature.openrtb
         ]
         self.names = [name for name, _, _ in self._features]
+        self.paths: list[paths.Path] = []  # all that is read, from the request's root
+        for root, path in (place for _, _, places in self._features for place in places):
+            if root == "formats":
+                self.paths += [("imp", offered, "id") for offered in _FORMATS]
+            else:
+                self.paths.append(path if root == "request" else ("imp", *path))
 
     def features(self, request: dict[str, Any], imp: dict[str, Any]) -> dict[str, Any]:
         """Each feature's raw value, from the first of its paths that holds one of the right kind."""

@@ -1,24 +1,24 @@
 """`/v1/openrtb` in terms of `/v1/predict`: an impression is one flat request for each set of terms."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from msgspec import UNSET, structs
+from msgspec import UNSET, Raw, structs
 
 from bidcast import limits, terms, wire
 from bidcast.errors import RequestError
 from bidcast.extraction import Extractor
-from bidcast.paths import as_list
+from bidcast.paths import as_list, shape
 from bidcast.spec import Auction, Spec
 from bidcast.terms import ImpressionError, Terms
 from bidcast.wire import Candidate, CandidateReply, ImpError, OpenRtbCandidate, OpenRtbEnvelope, OpenRtbReply, Reply
 
 _parse_envelope = wire.parser(OpenRtbEnvelope)
-_parse_object = wire.parser(dict[str, Any])
+_BARE = OpenRtbEnvelope(Raw())
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\[\]{}"]++', re.DOTALL)
 
 
@@ -81,17 +81,17 @@ class Translator:
         self.rates = {**spec.rates, **{code.upper(): rate for code, rate in rates.items()}, spec.currency: 1.0}
         self.default_auction: Auction = spec.auction or "second"
         self._model, self._currency = model, spec.currency
+        own = [("id",), ("cur",), ("imp", "id"), ("request", "id")]
+        self._parse: Callable[[bytes], Any] = wire.parser(shape([*own, *terms.PATHS, *self.extractor.paths]))
 
-    def plan(self, body: bytes | Mapping[str, Any]) -> Plan:
+    def plan(self, body: bytes) -> Plan:
         """Raises RequestError where no impression can be answered."""
         if not self.extractor.names:
             raise RequestError(
                 "no feature of this model has an `openrtb` path; add paths to its spec, or use /v1/predict"
             )
-        envelope = _envelope(body)
-        request, candidates = envelope.request, envelope.candidates
-        _check_nesting(request)
-        sent, size = as_list(request.get("imp")), len(body) if isinstance(body, bytes) else 0
+        envelope, request = self._open(body)
+        candidates, sent, size = envelope.candidates, as_list(request.get("imp")), len(body)
         if not 0 < len(sent) <= limits.IMPRESSIONS:
             raise RequestError(f"expected 1 to {limits.IMPRESSIONS} impressions", "imp")
         _check_size(size * len(sent))
@@ -110,18 +110,32 @@ class Translator:
         if named and not {str(imp.get("id")) for imp in sent if type(imp) is dict}.issuperset(named):
             warnings.append("a candidate names an impression that the request does not have")
 
-        imps = [self._impression(envelope, imp, auction, bool(special)) for imp in sent]
+        imps = [self._impression(envelope, request, imp, auction, bool(special)) for imp in sent]
         head = OpenRtbReply(_id(request), self._model, self._currency, [], warnings or UNSET)
         requests = [flat for imp in imps if type(imp) is Impression for flat in imp.requests]
         _check_size(size * len(requests))
         return Plan(head, envelope, imps, requests)
 
+    def _open(self, body: bytes) -> tuple[OpenRtbEnvelope, dict[str, Any]]:
+        """The body is an envelope, or an exchange's request as it was sent."""
+        envelope, sent = _BARE, body
+        if b'"request"' in body:
+            with suppress(RequestError):  # A native impression has a field of that name too.
+                sent = bytes((envelope := _parse_envelope(body)).request)
+        request = self._parse(sent)
+        _check_nesting(sent)
+        if type(request) is not dict:
+            raise RequestError("expected an object", *["request"] * (envelope is not _BARE))
+        if envelope is _BARE and "request" in request and "imp" not in request:
+            _parse_envelope(body)  # It was meant as an envelope, so raise what is wrong with that.
+        return envelope, request
+
     def _impression(
-        self, envelope: OpenRtbEnvelope, imp: Any, auction: Auction, special: bool
+        self, envelope: OpenRtbEnvelope, request: dict[str, Any], imp: Any, auction: Auction, special: bool
     ) -> Impression | ImpError:
         if type(imp) is not dict:
             return ImpError(None, "expected an object")
-        features = self.extractor.features(envelope.request, imp)
+        features = self.extractor.features(request, imp)
         if envelope.features:
             features.update(envelope.features)
         name, ads = _id(imp), envelope.candidates
@@ -161,22 +175,12 @@ class Translator:
         return Impression(flat.id, requests, places)
 
 
-def _envelope(body: bytes | Mapping[str, Any]) -> OpenRtbEnvelope:
-    """The body is an envelope, or an exchange's request as it was sent."""
-    if isinstance(body, bytes) and b'"request"' in body:
-        with suppress(RequestError):  # A native impression has a field of that name too.
-            return _parse_envelope(body)
-    request = _parse_object(body)
-    return _parse_envelope(body) if "request" in request and "imp" not in request else OpenRtbEnvelope(request)
-
-
 def _check_size(repeated: int) -> None:
     if repeated > limits.REPEATED_BYTES:
         raise RequestError(f"the body's size times its impressions is over {limits.REPEATED_BYTES} bytes", status=413)
 
 
-def _check_nesting(request: dict[str, Any]) -> None:
-    body = wire.encode(request)  # Quicker to write out and count than to walk.
+def _check_nesting(body: bytes) -> None:
     if body.count(b"{") + body.count(b"[") > limits.NESTING:
         opens = np.frombuffer(_ALL_BUT_BRACKETS.sub(b"", body), np.uint8) & 2  # set in { and [, clear in } and ]
         if (opens.astype(np.int32) - 1).cumsum().max(initial=0) > limits.NESTING:

@@ -1,7 +1,8 @@
 """Paths into an OpenRTB request, such as `user.data[].segment[].id`, and the standard features."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypedDict, Union
 
 Step = str | int | None  # a key, an index, or None for every item
 Path = tuple[Step, ...]
@@ -52,6 +53,19 @@ def find(node: Any, path: Path) -> Any:
             return [leaf for item in node for leaf in as_list(find(item, rest)) if leaf is not None]
         done += 1  # noqa: SIM113 (enumerate costs more than the step)
     return node
+
+
+def shape(wanted: Iterable[Path]) -> Any:
+    """A type for msgspec that takes any JSON, and builds only the parts of it that lie on the `wanted` paths."""
+    below: dict[str, list[Path]] = {}
+    for path in wanted:
+        keys = tuple(step for step in path if type(step) is str)
+        if not keys:
+            return Any
+        below.setdefault(keys[0], []).append(keys[1:])
+    fields = TypedDict("fields", {key: shape(rest) for key, rest in below.items()}, total=False)  # type: ignore[misc]
+    scalar = str | int | float | bool | None
+    return Union[fields, list[Union[fields, list[Any], scalar]], scalar]  # noqa: UP007
 
 
 def as_list(value: Any) -> list[Any]:

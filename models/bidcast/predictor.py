@@ -1,5 +1,6 @@
 """The one place where a bundle answers: HTTP, `predict` and `evaluate` all come through here."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -62,7 +63,7 @@ class Predictor:
 
     def predict_openrtb(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """Answer a request of `/v1/openrtb`. Raises RequestError."""
-        plan = self.openrtb.plan(request)
+        plan = self.openrtb.plan(json.dumps(request, default=str).encode())
         return _as_dict(plan.reply(self.answer(plan.requests)))
 
     def score(self, inputs: Inputs) -> Scores:

@@ -5,10 +5,17 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from bidcast import limits, values
-from bidcast.paths import as_list, find
+from bidcast.paths import Path, as_list, find
 from bidcast.spec import Auction
 
 _AT: dict[float, Auction] = {1: "first", 2: "second"}
+
+# All that this file reads of a request.
+PATHS: list[Path] = [
+    ("at",),
+    *(("imp", field) for field in ("bidfloor", "bidfloorcur", "pmp")),
+    *(("imp", kind, field) for kind in ("video", "audio") for field in ("mincpmpersec", "durfloors")),
+]
 
 
 class ImpressionError(ValueError):

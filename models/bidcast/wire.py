@@ -63,7 +63,7 @@ class OpenRtbCandidate(Candidate, gc=False):
 class OpenRtbEnvelope(Struct, forbid_unknown_fields=True, gc=False):
     """An exchange's bid request, beside what the bidder adds to it."""
 
-    request: dict[str, Any]
+    request: Annotated[msgspec.Raw, Meta(extra_json_schema={"type": "object"})]  # parsed later, and only in part
     time: Time | None = None
     features: FeatureValues | None = None
     bids: BidList | None = None

@@ -10,7 +10,7 @@ from bidcast.features import Features, Inputs
 from bidcast.logs.encoding import encode
 from bidcast.predictor import Predictor, Scores
 
-_SLICE = 1024  # Rows whose activations and curves stay in the processor's cache.
+_SLICE = 512  # Rows whose activations and curves stay in the processor's cache.
 
 
 def score_chunk(predictor: Predictor, chunk: pa.Table) -> Iterator[tuple[slice, Scores]]:

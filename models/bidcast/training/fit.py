@@ -86,9 +86,8 @@ def fit(
         state = torch.load(checkpoint, run.device, weights_only=True)
         for part, saved in zip(parts, state.pop("parts"), strict=True):
             part.load_state_dict(saved)
-    for parameter in network.parameters():
-        parameter.requires_grad_(parameter.numel() > 0)  # An empty one gets no gradient, and DDP would wait for it.
-    model = DistributedDataParallel(network) if run.world > 1 else network
+    # Some specs leave a layer without input, such as that for an ad's numbers. A static graph may have such layers.
+    model = DistributedDataParallel(network, static_graph=True) if run.world > 1 else network
 
     batches = store.shuffled(plan.batch_size, state["step"], run.rank, run.world, run.device)
     with tqdm(desc=name, total=plan.steps, initial=state["step"], disable=run.rank > 0 or None, leave=False) as bar:

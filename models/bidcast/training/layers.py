@@ -64,7 +64,7 @@ class Embeddings(nn.Module):
         present = (side.tags != unknown + self.categories).float()[:, None]
         counted = torch.cat([self(side.tags, unknown) * present, present], 1)
         zeros = counted.new_zeros(rows * features, counted.shape[1])
-        sums = zeros.scatter_add(0, side.tag_slots[:, None].expand_as(counted), counted)
+        sums = zeros.index_add(0, side.tag_slots, counted)
         return (sums[:, :-1] / sums[:, -1:].clamp(min=1)).view(rows, features, counted.shape[1] - 1)
 
 

@@ -59,7 +59,8 @@ class WinPriceLesson(Lesson):
         self.wins_only = not lost and (earlier is None or earlier.wins_only)
 
         (beyond,) = log.one(
-            "SELECT avg((low > (SELECT max(bid) FROM log WHERE second))::INT) FROM log WHERE second AND told AND NOT won"
+            "SELECT avg((low > (SELECT max(bid) FROM log WHERE second))::INT) "
+            "FROM log WHERE second AND told AND NOT won"
         )
         self._stop_at_bid = beyond is not None and beyond < _BEYOND_BIDS
         sample = log.sample(f"low, high, floor, bid, second, {self.weight_sql} AS weight", usable, self.rows, 100_000)
