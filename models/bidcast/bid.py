@@ -44,13 +44,13 @@ def first_price_bids(curves: Curves, rows: Ints, value: Floats, cap: Floats) -> 
     best of those peaks, each held within its bin, the floor and the cap.
     """
     bins = curves.bins
-    k = slice(bins.start[:-1].searchsorted(cap.max(), "right"))
+    k = bins.stops[bins.start[bins.stops] <= cap.max()]
 
     # For each request and bin: the stretch from the bin, or the floor, to the next bin, and the curve's line over it.
     start = np.maximum(bins.start[k], curves.floor[:, None])
-    room = bins.start[1:][k] - start
-    slope = curves.mass[:, k] * bins.per_width[k] * (room > 0)
-    height = (curves.through[:, k] - slope * room) * (room >= 0)
+    room = bins.start[k + 1] - start
+    slope = curves.mass.take(k, 1) * bins.per_width[k] * (room > 0)
+    height = (curves.through.take(k, 1) - slope * room) * (room >= 0)
     lines = np.array([start, np.maximum(room, 0), slope, height, (start + height / np.maximum(slope, 1e-300)) / 2])
 
     # For each ad and bin: how far into the bin to bid, and what that earns. These arrays are large, so work in place.

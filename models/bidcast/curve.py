@@ -26,6 +26,8 @@ class Bins:
         self.width: Floats = np.append((self.end - self.start)[:-1], 0)
         self.middle = self.start + self.width / 2
         self.per_width = np.divide(1, self.width, out=np.zeros_like(self.width), where=self.width > 0)
+        # The bins that a bid can stop in. A single price needs no look of its own if the next bin starts there.
+        self.stops: Ints = np.append(np.diff(self.start[:-1]) > 0, True).nonzero()[0]
 
     def __len__(self) -> int:
         return len(self.start)

@@ -96,13 +96,14 @@ class Side:
         self.numbers = [column.name for column in columns if column.type == "number"]
         self.tags = [column.name for column in columns if column.type == "tags"]
         self.names = frozenset(column.name for column in columns)
-        self._of_categories = [vocabularies[name] for name in self.categories]
+        self._lookups = [(name, vocabularies[name].__getitem__) for name in self.categories]
         self._of_tags = [vocabularies[name] for name in self.tags]
 
     def encode(self, rows: Sequence[Mapping[str, Any]]) -> Features:
         """Raises TypeError or ValueError for a value of the wrong kind."""
-        raw = [row.get(name) for row in rows for name in self.categories]
-        ids = np.fromiter(map(dict.__getitem__, cycle(self._of_categories), raw), np.int64, len(raw))
+        lookups = self._lookups
+        found = [lookup(row.get(name)) for row in rows for name, lookup in lookups]
+        ids = np.fromiter(found, np.int64, len(found))
         numbers, tags, slots = _NO_NUMBERS, _NO_IDS, _NO_IDS
         if self.numbers:
             numbers = single(np.array([values.number(row.get(name)) for row in rows for name in self.numbers]))

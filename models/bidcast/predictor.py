@@ -44,9 +44,10 @@ class Predictor:
         self.bins = Bins(market.bins) if market else None
         self.auction: Auction = self.spec.auction or (market.auctions[0] if market else "second")
         self.on_scored: Callable[[Inputs], None] | None = None  # for the service's metrics
-        self._markets: Sequence[Auction] = market.auctions if market else ("first", "second")
-        self._grid = market.grid if market else []
-        self._grid_array = np.array(self._grid)
+        self._markets = frozenset(market.auctions if market else ("first", "second"))
+        self._top = self.bins.top if self.bins else math.inf
+        self._grid = np.array(market.grid if market else [])
+        self._written_grid: Any = msgspec.Raw(wire.encode(self._grid.tolist()))
         self._names = self.encoder.request.names | self.encoder.ad.names | {HOUR, WEEKDAY}
         try:
             self._graph = Graph(bundle.graph)
@@ -69,7 +70,7 @@ class Predictor:
     def score(self, inputs: Inputs) -> Scores:
         """The one scoring of arrays. An auction type that training never saw is answered from the other's market."""
         if len(self._markets) == 1:
-            inputs = inputs._replace(second=np.full(len(inputs.floor), self._markets[0] == "second"))
+            inputs = inputs._replace(second=np.full(len(inputs.floor), "second" in self._markets))
         outputs = self._graph.run(inputs)
         curves = Curves(self.bins, outputs["mass"], inputs.floor) if self.bins else None
         return Scores(curves, outputs["rates"].astype(np.float64) if self.tasks else np.empty((len(inputs.owner), 0)))
@@ -90,7 +91,8 @@ class Predictor:
         groups = [request.candidates if request.candidates is not None else _ONE_AD for request in requests]
         candidates = list(chain.from_iterable(groups))
         counts = list(map(len, groups))
-        ad_rows = self._ad_rows(rows, groups, candidates)
+        named = set[str]().union(*rows)
+        ad_rows = self._ad_rows(rows, groups, candidates, named)
         auctions = [_AUCTIONS.get(request.auction, self.auction) for request in requests]
         floors = [request.floor or 0.0 for request in requests]
         try:
@@ -113,7 +115,10 @@ class Predictor:
                 requests, auctions, floors, *self._market(requests, curves), counts, accumulate(counts), strict=True
             )
         ]
-        self._warn(replies, rows, groups, candidates)
+        strange = not self._names.issuperset(named) or not self.encoder.ad.names.issuperset(set().union(*ad_rows))
+        if strange or max(floors) > self._top or not self._markets.issuperset(auctions):
+            for each in zip(replies, rows, groups, strict=True):
+                self._warn(*each)
         if self.on_scored:
             self.on_scored(inputs)
         return replies
@@ -131,11 +136,11 @@ class Predictor:
         return row
 
     def _ad_rows(
-        self, rows: list[dict[str, Any]], groups: list[list[Candidate]], candidates: list[Candidate]
+        self, rows: list[dict[str, Any]], groups: list[list[Candidate]], candidates: list[Candidate], named: set[str]
     ) -> list[dict[str, Any]]:
-        """Each candidate's features. Those that it does not give are looked up in its request's."""
+        """Each candidate's features. Those that it does not give are looked up in its request's, which are `named`."""
         names = self.encoder.ad.names
-        if not any(name in row for name in names for row in rows):
+        if names.isdisjoint(named):
             return [candidate.features or _EMPTY for candidate in candidates]
         shared = [{name: row.get(name) for name in names} for row in rows]
         return [own | (ad.features or _EMPTY) for own, group in zip(shared, groups, strict=True) for ad in group]
@@ -145,32 +150,25 @@ class Predictor:
         if curves is None:
             absent = [UNSET] * len(requests)
             return absent, absent, absent
-        on_grid = curves.win_probability(curves.rows[:, None], self._grid_array).tolist()
+        on_grid = curves.win_probability(curves.rows[:, None], self._grid).tolist()
         drawn = [
-            Curve(self._grid, on_grid[row])
+            Curve(self._written_grid, on_grid[row])
             if request.bids is None
             else Curve(request.bids, curves.win_probability(curves.rows[row], np.array(request.bids)).tolist())
             for row, request in enumerate(requests)
         ]
         return curves.expected_price().tolist(), curves.median_price().tolist(), drawn
 
-    def _warn(
-        self, replies: list[Reply], rows: list[dict[str, Any]], groups: list[list[Candidate]], flat: list[Candidate]
-    ) -> None:
-        top = self.bins.top if self.bins else math.inf
-        any_strange = _strangers(flat, self.encoder.ad.names)
-        for reply, row, group in zip(replies, rows, groups, strict=True):
-            warnings = []
-            if any_strange or not self._names.issuperset(row):
-                unknown = (row.keys() - self._names) | _strangers(group, self.encoder.ad.names)
-                warnings += [f"unknown feature ignored: {name[:100]}" for name in sorted(unknown)[:100]]
-            if reply.auction not in self._markets:
-                warnings.append(f"training saw no {reply.auction}-price auction; answered from the other type's market")
-            if reply.floor > top:
-                reply.curve = None
-                warnings.append(ads.ABOVE_TOP)
-            if warnings:
-                reply.warnings = warnings
+    def _warn(self, reply: Reply, row: dict[str, Any], candidates: list[Candidate]) -> None:
+        of_ads = set[str]().union(*[candidate.features or _EMPTY for candidate in candidates])
+        unknown = (row.keys() - self._names) | (of_ads - self.encoder.ad.names)
+        warnings = [f"unknown feature ignored: {name[:100]}" for name in sorted(unknown)[:100]]
+        if reply.auction not in self._markets:
+            warnings.append(f"training saw no {reply.auction}-price auction; answered from the other type's market")
+        if reply.floor > self._top:
+            reply.curve = None
+            warnings.append(ads.ABOVE_TOP)
+        reply.warnings = warnings or UNSET
 
     def _fault(self, rows: list[dict[str, Any]], candidates: list[Candidate]) -> RequestError:
         """Name the value that could not be encoded. The path is right for a batch of one request."""
@@ -186,10 +184,6 @@ class Predictor:
 
 _EMPTY: dict[str, Any] = {}
 _ONE_AD = [Candidate()]
-
-
-def _strangers(candidates: list[Candidate], names: frozenset[str]) -> set[str]:
-    return set[str]().union(*[candidate.features or _EMPTY for candidate in candidates]) - names
 
 
 def _as_dict(reply: object) -> dict[str, Any]:

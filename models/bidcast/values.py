@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from functools import cache
 from typing import Any
@@ -25,7 +25,7 @@ def category(value: object) -> str | None:
         if math.isnan(value):
             return None
         value = int(value) if value.is_integer() else value
-    elif not isinstance(value, str | int):
+    elif not isinstance(value, (str, int)):
         raise ValueError("expected text or a number")
     text = str(value)
     if len(text) > limits.TEXT:
@@ -50,18 +50,13 @@ def country(value: object) -> str | None:
     return text and _alpha_2().get(text, text)
 
 
-def tags(value: object) -> list[Any]:
+def tags(value: object) -> Sequence[Any]:
     """The raw tags in a list, in comma-separated text or in a single value. Each is then a category."""
-    found = (
-        value.split(",", limits.TAGS)
-        if isinstance(value, str)
-        else value
-        if isinstance(value, list | tuple)
-        else [value]
-    )
-    if len(found) > limits.TAGS:
+    if not isinstance(value, (list, tuple)):
+        value = value.split(",", limits.TAGS) if isinstance(value, str) else [value]
+    if len(value) > limits.TAGS:
         raise ValueError(f"more than {limits.TAGS} tags")
-    return list(found)
+    return value
 
 
 def number(value: Any) -> float:

@@ -16,7 +16,7 @@ from bidcast_service.overload import Overload
 
 FAULT = RequestError("a fault in bidcast; its log has the place", status=500)
 
-_BATCH_SECONDS = 0.003  # Between batches the loop sends replies, and reads and sheds new requests.
+_BATCH_SECONDS = 0.005  # Between batches the loop sends replies, and reads and sheds new requests.
 _CALL_WORK = 1000  # What any call costs, as a number of bytes of body that cost the same.
 _DROPPED: dict[Shed, RequestError] = {
     "overload": RequestError("overloaded", status=503),

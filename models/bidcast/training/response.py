@@ -141,7 +141,7 @@ class ResponseNetwork(nn.Module):
         click, after_click, after_view = p.split(1, 1)
         return torch.cat([click, click * after_click + (1 - click) * after_view], 1)
 
-    def probabilities(self, request: Side, ad: Side, floor: Tensor, owner: Tensor) -> Tensor:
+    def probabilities(self, request: Side, ad: Side, floor: Tensor, owner: Tensor | None) -> Tensor:
         """[ads, tasks]: what is exported. Members are averaged as probabilities, which keeps their calibration."""
         return self.rates(self.logits(request, ad, floor, owner)).mean(0).T
 
