@@ -32,6 +32,7 @@ def bundle(work: Path, model: str) -> Path:
         if model == "wide":
             _widen(folder)
         _run("train", folder / "train.parquet", f"--spec={folder / 'spec.toml'}", f"--out={path}")
+        subprocess.run([sys.executable, "-m", "benchmarks.speed.plain", path], check=True)  # torch stays out of here.
     return path
 
 

@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 _LABELS = {
     "bidcast": "bidcast",
     "mosec-predictor": "mosec, batched, around bidcast's Predictor",
+    "mosec-graph": "mosec, batched, with bidcast's graph",
     "mosec-batched": "mosec, batched",
     "mosec": "mosec",
     "triton": "Triton, batched",
     "fastapi-tuned": "FastAPI, tuned",
     "fastapi-tutorial": "FastAPI, tutorial style",
 }
-_COLOURS = {"bidcast": "#1f6feb", "mosec-predictor": "#a9c8f7"}
+_COLOURS = {"bidcast": "#1f6feb", "mosec-predictor": "#a9c8f7", "mosec-graph": "#a9c8f7"}
 
 
 def draw(results: Results, path: Path) -> None:

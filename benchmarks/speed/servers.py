@@ -27,7 +27,7 @@ _MOSEC = f"{{peers}}/mosec/bin/python -m {_PEERS}.on_mosec --address=127.0.0.1 -
 _UVICORN = "{python} -m uvicorn --port={port} --loop=uvloop --http=httptools --no-access-log"
 _LEAN = "--no-proxy-headers --no-server-header --no-date-header --lifespan=off"
 # By number of candidates: mosec's batch size and its wait in ms, tuned on the small model for CPU per request.
-_BATCHES = {1: (64, 1), 20: (32, 2), 200: (4, 1)}
+_BATCHES = {1: (64, 3), 20: (32, 2), 200: (8, 1)}
 
 
 def _listed(case: Case) -> bool:
@@ -53,19 +53,19 @@ class Server:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-def _batched(name: str, takes: Callable[[Case], bool], glue: str) -> Iterator[Server]:
-    """One mosec for each number of candidates, with the batch that suits it."""
+def _batched(name: str, takes: Callable[[Case], bool], **borrowed: str) -> Iterator[Server]:
+    """One mosec for each number of candidates, with the batch that suits it. With a part of bidcast, it is no peer."""
     for size, (batch, wait) in _BATCHES.items():
 
         def own(case: Case, size: int = size) -> bool:
             return takes(case) and case.candidates == size
 
-        yield Server(name, _MOSEC, own, {"BATCH": str(batch), "WAIT_MS": str(wait), "GLUE": glue}, glue == "glue")
+        yield Server(name, _MOSEC, own, {"BATCH": str(batch), "WAIT_MS": str(wait), **borrowed}, not borrowed)
 
 
 SERVERS = [
     Server("bidcast", "{bidcast} serve {bundle} --port={port} --workers=1 --drain=0", lambda _: True, peer=False),
-    *_batched("mosec-batched", _listed, "glue"),
+    *_batched("mosec-batched", _listed),
     Server("mosec", _MOSEC, _listed, {"BATCH": "1"}),
     Server(
         "triton",
@@ -77,7 +77,8 @@ SERVERS = [
     ),
     Server("fastapi-tuned", f"{_UVICORN} {_LEAN} {_PEERS}.tuned_fastapi:app", _listed),
     Server("fastapi-tutorial", f"{_UVICORN} {_PEERS}.tutorial_fastapi:app", _small_flat),
-    *_batched("mosec-predictor", _small_flat, "borrowed"),
+    *_batched("mosec-graph", _small_flat, GRAPH="bidcast"),
+    *_batched("mosec-predictor", _small_flat, GLUE="borrowed"),
     Server("empty", f"{_UVICORN} {_LEAN} {_PEERS}.empty:app", lambda case: _small_flat(case) and case.bid, peer=False),
 ]
 

@@ -1,14 +1,16 @@
-"""What a user of a general model server writes around the ONNX graph. All the peers share it.
+"""What a user of a general model server writes around the ONNX graphs. All the peers share it.
 
 It is written for speed, and does only what the benchmark's requests need: it has no limits, warnings, deals or
 metrics, all of which bidcast pays for.
 """
 
 import json
+import os
 import zipfile
 from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -78,21 +80,49 @@ class Side:
         return dict(zip(self.names, arrays, strict=True))
 
 
+class Session:
+    def __init__(self, graph: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False
+        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.taken = [given.name for given in self.session.get_inputs()]
+
+    def run(self, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+        return self.session.run(None, {name: feed[name] for name in self.taken})
+
+
+class PlainExport:
+    """The price network on a row for each request, and the response network on a row for each candidate."""
+
+    def __init__(self, bundle: Path, tag_features: int) -> None:
+        self.mass, self.rates = (Session(bundle.with_name(f"{name}.onnx").read_bytes()) for name in ("mass", "rates"))
+        self.tag_features = tag_features
+
+    def run(self, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
+        owner = feed["owner"]
+        paired = {name: feed[name].take(owner, 0) for name in ("request_ids", "request_numbers", "floor", "second")}
+        row, feature = np.divmod(feed["request_tag_slots"], self.tag_features)
+        held = np.bincount(row, minlength=len(feed["floor"]))
+        counts = held[owner]
+        at = np.arange(counts.sum()) + (held.cumsum()[owner] - counts.cumsum()).repeat(counts)
+        paired["request_tags"] = feed["request_tags"][at]
+        paired["request_tag_slots"] = np.arange(len(owner)).repeat(counts) * self.tag_features + feature[at]
+        return self.mass.run(feed) + self.rates.run(feed | paired)
+
+
 class Model:
     def __init__(self, bundle: str) -> None:
         with zipfile.ZipFile(bundle) as archive:
             manifest, known = (json.loads(archive.read(name)) for name in ("manifest.json", "vocabularies.json"))
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = options.inter_op_num_threads = 1
-            options.enable_mem_pattern = False
-            self.session = onnxruntime.InferenceSession(archive.read("graph.onnx"), options, ["CPUExecutionProvider"])
-        self.taken = [given.name for given in self.session.get_inputs()]
+            borrowed = Session(archive.read("graph.onnx")) if os.environ.get("GRAPH") == "bidcast" else None
         self.id, self.currency = manifest["model"], manifest["spec"]["currency"]
         self.zone = ZoneInfo(manifest["spec"]["timezone"])
         self.market, self.grid = Market(manifest["win_price"]["bins"]), manifest["win_price"]["grid"]
         self.grid_array = np.array(self.grid)
         lookups = _lookups(manifest["columns"], known)
         self.request, self.ad = (Side(side, manifest["columns"], lookups) for side in ("request", "ad"))
+        self.graphs = borrowed or PlainExport(Path(bundle), len(self.request.tags))
 
     def predict(self, requests: list[Request]) -> list[Reply]:
         for request in requests:
@@ -109,7 +139,7 @@ class Model:
             "floor": floor.astype(np.float32),
             "second": second,
         }
-        mass, rates = self.session.run(["mass", "rates"], {name: feed[name] for name in self.taken})
+        mass, rates = self.graphs.run(feed)
         batch = Batch(self.market, mass, floor)
         scored = iter(self._candidates(ads, rates, batch, owner, second))
         markets = batch.mean().tolist(), batch.median().tolist(), batch.curve(self.grid_array).tolist()
