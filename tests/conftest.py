@@ -42,3 +42,17 @@ def other_bundle(market):
     spec = Spec.model_validate(Spec.load(market / "spec.toml").model_dump() | {"win_price": brief, "response": brief})
     train([market / "train.parquet"], spec, market / "other.bidcast")
     return market / "other.bidcast"
+
+
+@pytest.fixture(scope="session")
+def same():
+    """Whether two replies agree, their numbers to 1e-4."""
+
+    def agree(got, expected):
+        if isinstance(expected, dict):
+            return got.keys() == expected.keys() and all(agree(got[key], expected[key]) for key in expected)
+        if isinstance(expected, list):
+            return len(got) == len(expected) and all(map(agree, got, expected))
+        return got == (pytest.approx(expected, rel=1e-4, abs=1e-9) if isinstance(expected, float) else expected)
+
+    return agree

@@ -170,17 +170,3 @@ def live(bundle, tmp_path):
 def until():
     """Waits for a function to return something true, and returns that."""
     return _until
-
-
-@pytest.fixture(scope="session")
-def same():
-    """Whether two replies agree, their numbers to 1e-4."""
-
-    def agree(got, expected):
-        if isinstance(expected, dict):
-            return got.keys() == expected.keys() and all(agree(got[key], expected[key]) for key in expected)
-        if isinstance(expected, list):
-            return len(got) == len(expected) and all(map(agree, got, expected))
-        return got == (pytest.approx(expected, rel=1e-4, abs=1e-9) if isinstance(expected, float) else expected)
-
-    return agree
