@@ -23,7 +23,7 @@ from benchmarks.accuracy.timed_peer import PEERS
 from bidcast.logs.simulator import DAY, TRAIN_SPAN, Market
 from bidcast.logs.simulator_files import write_log
 
-SHOWN = ("CRPS", "ANLP", "surplus %", "click NE", "install NE")
+SHOWN = ("CRPS", "ANLP", "surplus %", "click NE", "click total", "install NE", "install total")
 TITLES = {"win_price": "win price", "response": "click and install"}
 TORCHRUN = ("-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", "2")
 EPOCHS = (0.125, 0.25, 0.5, 1, 2)
@@ -125,13 +125,19 @@ def race(folder, options):
 
 
 def warm(folder, options):
-    data, rows = market(folder, options.rows), options.rows // 10
+    for earlier in options.sizes:
+        if earlier >= options.rows:
+            _warm(folder, earlier)
+
+
+def _warm(folder, earlier):
+    data, rows = market(folder, earlier), earlier // 10
     day = folder / "day.parquet"
     write_log(day, Market(datasets.MARKET_SEED), np.random.default_rng(1), rows, (TRAIN_SPAN[1], TRAIN_SPAN[1] + DAY))
     old = data.train.with_name("default.bidcast")
     results = {
-        "the first ten days": ours(data).row(options.rows),
-        "all eleven days": ours(data, out="full.bidcast", logs=(data.train, day)).row(options.rows + rows),
+        "the first ten days": ours(data).row(earlier),
+        "all eleven days": ours(data, out="full.bidcast", logs=(data.train, day)).row(earlier + rows),
         "the new day, from the first ten": ours(data, "--from", old, out="warm.bidcast", logs=(day,)).row(rows),
     }
     print_table(f"A warm start on a new day of {rows:,} rows", [{"training": t} | row for t, row in results.items()])
@@ -155,7 +161,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000, 10_000_000])
-    parser.add_argument("--rows", type=int, default=1_000_000, help="for the parts other than `sizes`")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="for `race` and `processes`; the least for `warm`")
     parser.add_argument("--peer-seconds", type=float, default=120, help="a peer's time to train; 0: none in `sizes`")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

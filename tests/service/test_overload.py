@@ -80,7 +80,10 @@ def test_work_that_is_past_its_timeout_or_whose_client_has_gone_is_not_scored(se
     for client in (busy, late, patient, gone):
         client.ask("/v1/openrtb", {"imp": [{}] * 20})  # So slow that a batch has room for one call from now on.
     [worker] = service.workers
+    # Stopped while it waits for its sockets, it will read them in the order in which they were written.
+    until(lambda: worker.status() == "sleeping")
     worker.suspend()
+    until(lambda: worker.status() == "stopped")
     busy.send("/v1/openrtb", {"imp": [{}] * 100})
     late.send("/v1/predict", {}, {"X-Timeout-Ms": 20})
     patient.send("/v1/predict", {}, {"X-Timeout-Ms": 30_000})

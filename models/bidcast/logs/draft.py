@@ -74,9 +74,8 @@ def _currencies(sample: Sample, roles: Roles) -> tuple[list[str], list[str]]:
     """Those that a column of the log names, and those that its raw requests name for floors; the commonest first."""
     own = [column for name, column in sample.columns.items() if names.compact(name) in _CURRENCY_NAMES]
     requests = [sample.columns[roles.columns["request"]]] if "request" in roles.columns else []
-    return _codes(own, r"^\s*(?P<code>[A-Za-z]{3})\s*$"), _codes(
-        requests, r'"bidfloorcur"\s*:\s*"(?P<code>[A-Za-z]{3})"'
-    )
+    code = "(?P<code>[A-Za-z]{3})"
+    return _codes(own, rf"^\s*{code}\s*$"), _codes(requests, rf'"bidfloorcur"\s*:\s*"{code}"')
 
 
 def _codes(columns: list[pa.Array], pattern: str) -> list[str]:

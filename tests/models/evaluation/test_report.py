@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import os
 import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -52,6 +53,7 @@ def test_a_bundle_with_one_model_gets_the_sections_that_apply(altered, log, save
     assert 'id="reliability"' in page
 
 
+@pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="Chromium is not installed")
 def test_the_page_works_offline_in_a_browser_and_shows_the_logs_values_as_text(
     bundle, other_bundle, log, saved, tmp_path
 ):
