@@ -114,10 +114,11 @@ def fit(
             validation = _validation_loss(averaged, held_out, run)
             if not math.isfinite(validation + total.item()):
                 raise BidcastError(f"the {name} model's loss diverged; lower its learning_rate")
-            state["step"], state["stale"] = steps[-1], state["stale"] + 1
+            # Progress is judged among the checks alone, since the first steps may leave a good start behind.
+            gained = all(validation < earlier * (1 - 1e-4) for *_, earlier in state["checks"])
+            state["step"], state["stale"] = steps[-1], 0 if gained else state["stale"] + 1
             state["checks"].append((steps[-1] / plan.steps_per_epoch, total.item() / len(steps), validation))
             if validation < state["least"]:
-                state["stale"] *= validation > state["least"] * (1 - 1e-4)
                 state |= {"best": copy.deepcopy(averaged.state_dict()), "least": validation}
             bar.set_postfix(validation=f"{validation:.4f}")
             if checkpoint and run.rank == 0:

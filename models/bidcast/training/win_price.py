@@ -116,6 +116,8 @@ class WinPriceNetwork(nn.Module):
             if smoothing := self.settings.smoothing:
                 at_floor = (batch.target[:, :1] == 0) & self.settings.floor_aware
                 label.lerp_(label @ self.labels, smoothing * ~at_floor)
+            if not self.settings.peaks:  # The published labels sum to less than 1 near the outer bins.
+                mass *= label.sum(2, keepdim=True)
             gradient = mass.sub_(label).mul_(batch.weight[:, None])
         surrogate = (logits * gradient).sum(2)
         return loss + (surrogate - surrogate.detach())

@@ -1,3 +1,6 @@
+from datetime import UTC
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -5,9 +8,12 @@ from scipy import stats
 
 from bidcast import BidcastError, RequestError
 from bidcast.curve import Bins
+from bidcast.features import Encoder
+from bidcast.settings import WinPriceSettings
 from bidcast.training.bins import positions
+from bidcast.training.store import Batch, Side
 from bidcast.training.summary import describe
-from bidcast.training.win_price import label_distributions
+from bidcast.training.win_price import WinPriceNetwork, label_distributions
 
 ROWS = 2_000
 BRIEF = {"win_price": {"epochs": 3, "members": 1}}
@@ -27,6 +33,19 @@ def test_a_label_is_a_normal_density_and_one_hot_where_sigma_is_0():
         assert torch.allclose(label_distributions(baseline, 0, keep_peaks), torch.eye(12))
     density = stats.norm.pdf(np.arange(1, 11), loc=5, scale=1.5)
     assert label_distributions(baseline, 1.5, False)[5].tolist() == pytest.approx([0, *density, 0], abs=1e-6)
+
+
+def test_the_paper_preset_descends_the_published_cross_entropy():
+    bins = Bins([(0, 0), *pairwise(range(7))])
+    network = WinPriceNetwork(Encoder([], {}, UTC), WinPriceSettings(preset="paper"), bins, [1 / 8] * 8)
+    seen = torch.tensor([1, 3, 6])  # Part of the first's and the last's label falls outside the bins.
+    side = Side(torch.zeros(3, 0, dtype=torch.int64), torch.zeros(3, 0), torch.zeros(0), torch.zeros(0))
+    floor, second, target = torch.zeros(3), torch.ones(3, dtype=torch.bool), torch.stack([seen, seen + 1.0], 1)
+    labels = np.pad(stats.norm.pdf(np.arange(1, 7), loc=seen[:, None]), ((0, 0), (1, 1)))
+    published = -(torch.tensor(labels) * network.logits(side, floor, second).log_softmax(2))
+    ours = network(Batch(side, side, floor, second, target, torch.ones(3), torch.zeros(3)))
+    got, expected = (torch.autograd.grad(loss.sum(), network.output.bias)[0] for loss in (ours, published))
+    assert torch.allclose(got, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("scale", [0.013, 4_000])
