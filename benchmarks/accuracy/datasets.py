@@ -32,10 +32,10 @@ def ipinyou(source: Path, train: str):
     return Dataset(f"iPinYou, {train}", source / train, source / "test.csv.gz", source / "spec.toml")
 
 
-def held_out(whole: Dataset, folder: Path):
+def held_out(whole: Dataset, folder: Path, fifth: int = 0):
     """A random fifth of the training days to test on, so that no change from day to day is in the scores."""
     data = whole._replace(title=f"{whole.title}, a held-out fifth", **_files(folder))
-    _split(whole.read(whole.train).table, data, pq.write_table)
+    _split(whole.read(whole.train).table, data, pq.write_table, fifth)
     return data
 
 
@@ -70,7 +70,7 @@ def _files(folder, suffix=".parquet"):
     return {"train": folder / f"train{suffix}", "test": folder / f"test{suffix}"}
 
 
-def _split(table, data, write):
-    test = np.random.default_rng(0).random(len(table)) < 0.2
+def _split(table, data, write, fifth=0):
+    test = np.random.default_rng(0).random(len(table)) // 0.2 == fifth
     write(table.filter(~test), data.train)
     write(table.filter(test), data.test)

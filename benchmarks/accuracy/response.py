@@ -42,6 +42,12 @@ def truth_scores(data, seeds):
     yield test.response_scores({task: test.numbers(f"true_p_{task}") for task in test.tasks})
 
 
+def each_fifth(whole, folder, seeds):
+    """One fifth's total has a sampling error of about 5%. Over all five, each row is held out once."""
+    for fifth in range(5):
+        yield from bundles.train_and_score(datasets.held_out(whole, folder, fifth), "response", {}, 1)
+
+
 def rows(data, models=MODELS):
     test = data.read(data.test).shown()
     simulated = "true_p_click" in test
@@ -66,6 +72,8 @@ def main():
         if options.ipinyou:
             planned += rows(whole := datasets.ipinyou(options.ipinyou, "train.csv.gz"))
             planned += rows(datasets.held_out(whole, Path(folder, "held")), ["bidcast, default"])
+            in_turn = partial(each_fifth, whole, Path(folder, "fifths"))
+            planned.append(tables.Row(planned[-1].table, "bidcast, default, on each fifth in turn", in_turn))
         planned += rows(datasets.simulated(Path(folder, "simulated"), options.rows, 15_000))
         if options.credit:
             planned += rows(datasets.credit(options.credit, Path(folder, "credit")))
