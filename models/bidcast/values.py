@@ -61,11 +61,13 @@ def tags(value: object) -> Sequence[Any]:
 
 def number(value: Any) -> float:
     """A finite number, or NaN where it is missing."""
-    if value is None or (isinstance(value, str) and not value.strip()):
+    if value is None:
         return math.nan
     try:
         found = float(value)
     except (TypeError, ValueError, OverflowError):
+        if isinstance(value, str) and not value.strip():
+            return math.nan
         raise ValueError("expected a number") from None
     if not math.isfinite(found):
         raise ValueError("expected a finite number")
