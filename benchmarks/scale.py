@@ -26,7 +26,7 @@ from bidcast.logs.simulator_files import write_log
 SHOWN = ("CRPS", "ANLP", "surplus %", "click NE", "click total", "install NE", "install total")
 TITLES = {"win_price": "win price", "response": "click and install"}
 TORCHRUN = ("-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", "2")
-EPOCHS = (0.125, 0.25, 0.5, 1, 2)
+EPOCHS = (0.125, 0.25, 0.5, 1, 2, 3, 4, 6)
 
 
 class Result(NamedTuple):

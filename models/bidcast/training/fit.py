@@ -22,7 +22,6 @@ from bidcast.training.layers import Embeddings, PiecewiseLinear
 from bidcast.training.store import Batch, Store
 
 _PATIENCE = 8  # checks without a gain; feature interactions often show only after a plateau
-_WARM_EPOCHS = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,8 @@ def schedule(store: Store, settings: FitSettings, warm: bool) -> Schedule:
     """Batches grow with the square root of the log, and passes shrink: many for 2,000 rows, one for 10 million."""
     batch_size = settings.batch_size or int(2 ** min(max(round(math.log2(3 * store.rows**0.5)), 6), 12))
     per_epoch = store.steps(batch_size)
-    epochs = settings.epochs or min(max(3e6 / store.rows, 1), _WARM_EPOCHS if warm else settings.most_epochs)
+    visits, most = (3e5, 3) if warm else (3e6, settings.most_epochs)
+    epochs = settings.epochs or min(max(visits / store.rows, 1), most)
     steps = max(round(epochs * per_epoch), 1)
     return Schedule(batch_size, per_epoch, steps, max(min(max(per_epoch, 25), steps // 8), 1))
 
