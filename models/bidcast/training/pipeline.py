@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -178,6 +179,7 @@ def _processes(seed: int, name: str) -> Iterator[Run]:
         stack.callback(torch.set_num_threads, threads)
         torch.set_num_threads(1)
         if distributed.is_torchelastic_launched():
+            warnings.filterwarnings("ignore", "Grad strides do not match")  # They differ only on axes of length 1.
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
             stack.callback(distributed.destroy_process_group)
             yield Run(seed, device, threads, distributed.get_rank(), distributed.get_world_size())
