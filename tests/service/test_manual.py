@@ -54,7 +54,7 @@ def test_the_readme_goes_from_a_log_to_a_service_and_to_python(serve, tmp_path):
 
     _, command, bundle, *options = shlex.split(last)
     service = serve(tmp_path / bundle, *options, "--port", 0, command=command)
-    assert service.ask("/v1/model")[1]["tasks"] == ["click", "install"]
+    assert service.ask("/v1/model")[1]["tasks"] == ["win_price", "click", "install"]
     assert 0.5 <= float(run(f"python -c {shlex.quote(blocks('README.md', 'python')[0])}", tmp_path)) < 3
 
 
